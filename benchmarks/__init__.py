@@ -1,0 +1,1 @@
+"""Speed of bayesplan against NumPyro and nutpie: `python -m benchmarks --help`."""
