@@ -14,9 +14,9 @@ WIDTH = 100
 Results = dict[str, dict[str, Run]]  # by workload, then by engine
 RATIO_NOTE = (
     "Each ratio is to the fastest peer that finished; the cold one is named. "
-    f"A peer over the cap made at most {CHAINS * DRAWS:,} effective draws in the cap's time. "
+    f"A peer over the cap is allowed a ceiling: an ESS of {CHAINS * DRAWS:,} in the cap's time. "
     "≥: no peer finished, so the ratio is to that ceiling. "
-    "?: the ceiling is above the best finished peer, so a longer cap could lower the ratio. "
+    "?: a peer died, or the ceiling is above the best finished peer, so the ratio may be high. "
     "Check: the largest gap in a mean or sd, in Monte Carlo errors, and its limit; "
     f"unchecked if no peer reached R-hat {MIXED_RHAT}."
 )

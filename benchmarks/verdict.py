@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from benchmarks.records import CHAINS, DRAWS, OVER_CAP, Run
+from benchmarks.records import CHAINS, DRAWS, OVER_CAP, SKIPPED, Run
 
 MIXED_RHAT = 1.05
 FALSE_ALARM = 1e-3  # for a whole workload, shared among its comparisons
@@ -18,7 +18,7 @@ class Verdict:
     cold: float | None = None
     compile_free: float | None = None
     lower_bound: bool = False  # no peer finished
-    provisional: bool = False  # a peer over the cap might have beaten those that finished
+    provisional: bool = False  # a peer that did not finish might have beaten those that finished
 
 
 def agreement(run: Run, peer: Run) -> tuple[bool, str]:
@@ -52,15 +52,16 @@ def judge(run: Run, peers: dict[str, Run], cap: float) -> Verdict:
             return Verdict(f"DISAGREES: {evidence}")
         check = f"agrees: {evidence}"
     capped = any(peer.failure == OVER_CAP for peer in peers.values())
+    died = any(peer.failure not in ("", OVER_CAP, SKIPPED) for peer in peers.values())
     ceiling = CHAINS * DRAWS / cap
     if not finished:
         bound = run.rate(cold=True) / ceiling if capped else None
-        return Verdict(check, cold=bound, lower_bound=capped)
+        return Verdict(check, cold=bound, lower_bound=capped, provisional=capped and died)
     best = max(finished, key=lambda name: finished[name].rate(cold=True))
     return Verdict(
         check,
         peer=best,
         cold=run.rate(cold=True) / finished[best].rate(cold=True),
         compile_free=run.rate(cold=False) / max(p.rate(cold=False) for p in finished.values()),
-        provisional=capped and ceiling > finished[best].rate(cold=True),
+        provisional=died or (capped and ceiling > finished[best].rate(cold=True)),
     )

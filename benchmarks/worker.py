@@ -36,6 +36,8 @@ def measure(job: Job) -> Run:
         )
         if done.returncode == -signal.SIGALRM:
             return Run(failure=OVER_CAP)
+        if done.returncode == -signal.SIGKILL:
+            return Run(failure="killed (memory?)")
         if done.returncode:
             print(done.stderr[-3000:], file=sys.stderr)
             return Run(failure=f"crashed ({done.returncode})")
