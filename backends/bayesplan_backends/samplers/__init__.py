@@ -1,0 +1,1 @@
+"""Samplers for an unconstrained density on a vector."""

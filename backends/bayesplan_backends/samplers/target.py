@@ -1,0 +1,60 @@
+"""What every sampler takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Array
+from ..threads import Workers, slices
+
+
+def batch_size(elements: int) -> int:
+    """How many points to evaluate together, if each holds this many numbers."""
+    return int(np.clip(2**20 // max(elements, 1), 1, 2048))
+
+
+@dataclass(frozen=True)
+class Target:
+    dimension: int
+    log_density: Callable[[Array], Array]
+    """From (batch, dimension) points, NumPy or traced, to (batch,) values."""
+    seconds: float
+    """The estimated time for one point."""
+    elements: int
+
+    def at(self, points: np.ndarray, workers: Workers) -> np.ndarray:
+        """The log density at many points; minus infinity where it is not a number."""
+
+        def part(rows: slice) -> np.ndarray:
+            values = self.log_density(points[rows])
+            workers.advance(len(values))
+            return values
+
+        size = batch_size(self.elements)
+        if self.seconds * len(points) > 0.01:  # worth two threads
+            size = min(size, (len(points) + 1) // 2)
+        return finite_or_lowest(np.concatenate(workers.map(part, slices(len(points), size))))
+
+
+def finite_or_lowest(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, -np.inf)
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Every array starts with the axes (chain, draw)."""
+
+    points: np.ndarray
+    stats: dict[str, np.ndarray]
+    thinning: int = 1
+    divergences: int = 0
+    """Counted over all transitions, those thinned away included."""
+    saturations: int = 0
+    """Transitions that stopped at the greatest tree depth."""
+    blocks: dict[str, np.ndarray] = field(default_factory=dict)
+    """Other variables that were drawn along the way."""
+
+    @property
+    def transitions(self) -> int:
+        return self.points.shape[0] * self.points.shape[1] * self.thinning

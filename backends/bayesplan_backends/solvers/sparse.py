@@ -1,0 +1,154 @@
+"""Sparse LDL': eliminate an independent set in one vectorised step, repeat, finish densely.
+
+Entries that are the same combination of the same numbers, up to a fixed scale, are computed once.
+Groups of equal size and the steps of a regular chain then cost next to nothing to factorise.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array, SparseMap, distinct_tuples, namespace, relabel
+from .contract import PASS, Pattern, Precision
+from .dense import DenseFactor, DenseSolver
+from .ordering import ROUND_SECONDS, next_pivots
+
+MAX_ENTRIES = 3e7
+MAX_ROUNDS = 200
+
+
+def _distinct_rows(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+    """Write row k as `scale[k] * distinct[label[k]]`, with a positive scale."""
+    matrix.sum_duplicates()
+    counts = np.diff(matrix.indptr)
+    scale = np.abs(np.append(matrix.data, 1.0)[matrix.indptr[:-1]])
+    scale[(scale == 0) | (counts == 0)] = 1.0
+    data = matrix.data / np.repeat(scale, counts)
+    # Rows are compared by a 64-bit hash of their bits.
+    salt = np.random.default_rng(0).integers(2**64, size=matrix.shape[1], dtype=np.uint64)
+    mixed = data.view(np.uint64) ^ salt[matrix.indices]
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+    hashes = np.diff(np.append(np.uint64(0), np.cumsum(mixed))[matrix.indptr])
+    _, first, label = np.unique(hashes, return_index=True, return_inverse=True)
+    kept = np.sort(first)  # in the matrix's own order, for the sake of the cache
+    normalised = sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+    return normalised[kept], scale, np.searchsorted(kept, first)[label]
+
+
+def _pairs_within(owner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All (i, j) with j <= i and the same owner; `owner` is sorted."""
+    position = np.arange(len(owner))
+    counts = position - np.searchsorted(owner, owner) + 1
+    first = np.repeat(position, counts)
+    return first, first - (np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts))
+
+
+class Round:
+    """The elimination of mutually independent pivots, and the Schur complement that it leaves."""
+
+    def __init__(self, pattern: Pattern, chosen: np.ndarray) -> None:
+        rows, columns = pattern.rows, pattern.columns
+        distinct, scale, label = _distinct_rows(pattern.combination)
+        self.values, count = SparseMap(distinct), distinct.shape[0]
+        self.pivots, self.others = np.flatnonzero(chosen), np.flatnonzero(~chosen)
+        place = np.where(chosen, np.cumsum(chosen), np.cumsum(~chosen)) - 1
+        diagonal = np.flatnonzero((rows == columns) & chosen[rows])
+        diagonal = diagonal[np.argsort(rows[diagonal])]
+        self.pivot_scale, self.pivot_label = scale[diagonal, None], label[diagonal]
+
+        # Column `owner` of L holds `weight * ratios[ratio]` in row `other`.
+        links = np.flatnonzero(chosen[rows] != chosen[columns])
+        pivot = np.where(chosen[rows[links]], rows[links], columns[links])
+        order = np.argsort(pivot, kind="stable")
+        links, pivot = links[order], pivot[order]
+        owner, other = place[pivot], place[rows[links] + columns[links] - pivot]
+        weight = scale[links] / self.pivot_scale[owner, 0]
+        self.quotients, ratio = distinct_tuples([label[links], self.pivot_label[owner]], [count] * 2)
+        ratios, size = len(self.quotients[0]), len(self.others)
+        (self.owner, self.ratio), link = distinct_tuples([owner, ratio], [len(diagonal), ratios])
+        self.spread = SparseMap(sparse.coo_array((weight, (other, link)), (size, len(self.owner))))
+        self.collect = SparseMap.summing(self.owner, len(diagonal))
+
+        i, j = _pairs_within(owner)
+        self.factors, product = distinct_tuples([ratio[i], label[links][j]], [ratios, count])
+        kept = np.flatnonzero(~chosen[rows] & ~chosen[columns])
+        high = np.r_[place[rows[kept]], np.maximum(other[i], other[j])]
+        low = np.r_[place[columns[kept]], np.minimum(other[i], other[j])]
+        keys, entry = relabel(high * size + low, size**2)
+        terms = np.r_[scale[kept], -weight[i] * scale[links][j]]
+        sources = np.r_[label[kept], count + product]
+        shape = len(keys), count + len(self.factors[0])
+        combination = sparse.csr_array((terms, (entry, sources)), shape)
+        dense, groups = pattern.dense[self.others], pattern.groups[self.others]
+        self.complement = Pattern(
+            size, *np.divmod(keys, max(size, 1)), combination, dense, pattern.dense_rows, groups
+        )
+        self.elements = shape[1] + ratios + len(self.owner) + pattern.size
+        self.work = distinct.nnz + 3 * self.elements + 2 * len(links) + 4 * len(self.owner)
+
+
+@dataclass(frozen=True)
+class SparseFactor:
+    rounds: list[tuple[Round, Array, Array]]
+    """Each round with its pivots and its multipliers."""
+    tail: DenseFactor
+
+    @property
+    def logdet(self) -> Array:
+        logs = (namespace(pivots).log(pivots).sum(axis=0) for _, pivots, _ in self.rounds)
+        return sum(logs, self.tail.logdet)
+
+    def _backward(self, heads: list[Array], solution: Array) -> Array:
+        xp = namespace(solution, heads)
+        for (step, _, multipliers), head in zip(self.rounds[::-1], heads[::-1]):
+            head = head - step.collect @ (multipliers * (step.spread.transposed @ solution))
+            if xp is np:
+                merged = np.empty((len(head) + len(solution), head.shape[1]))
+                merged[step.pivots], merged[step.others] = head, solution
+            else:
+                merged = xp.concatenate([head, solution])[np.argsort(np.r_[step.pivots, step.others])]
+            solution = merged
+        return solution
+
+    def solve(self, right: Array) -> Array:
+        heads = []
+        for step, pivots, multipliers in self.rounds:
+            head = right[step.pivots]
+            right = right[step.others] - step.spread @ (multipliers * head[step.owner])
+            heads.append(head / pivots)
+        return self._backward(heads, self.tail.solve(right))
+
+    def draw(self, noise: Array) -> Array:
+        heads = []
+        for _, pivots, _ in self.rounds:
+            heads.append(noise[: len(pivots)] / namespace(pivots).sqrt(pivots))
+            noise = noise[len(pivots) :]
+        return self._backward(heads, self.tail.draw(noise))
+
+
+class SparseSolver:
+    name = "sparse LDL"
+
+    def __init__(self, pattern: Pattern) -> None:
+        self.rounds: list[Round] = []
+        while len(self.rounds) < MAX_ROUNDS and 0 < len(pattern.rows) <= MAX_ENTRIES:
+            if (chosen := next_pivots(pattern)) is None:
+                break
+            self.rounds.append(Round(pattern, chosen))
+            pattern = self.rounds[-1].__dict__.pop("complement")  # needed no longer, and large
+        self._tail = DenseSolver(pattern)
+        work = sum(PASS * step.work + ROUND_SECONDS for step in self.rounds)
+        self.seconds = self._tail.seconds + work
+        self.elements = self._tail.elements + sum(step.elements for step in self.rounds)
+
+    def factor(self, precision: Precision) -> SparseFactor:
+        basis, rounds = precision.basis, []
+        for step in self.rounds:
+            values = step.values @ basis
+            ratios = values[step.quotients[0]] / values[step.quotients[1]]
+            rounds.append((step, step.pivot_scale * values[step.pivot_label], ratios[step.ratio]))
+            products = ratios[step.factors[0]] * values[step.factors[1]]
+            basis = namespace(values).concatenate([values, products])
+        return SparseFactor(rounds, self._tail.factor(Precision(basis, precision.rows)))

@@ -1,0 +1,1 @@
+"""The laws that NumPyro lacks."""

@@ -1,0 +1,131 @@
+"""Parameters and observations held to their domains: now if they are fixed, else by a guard."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from bayesplan_backends.expressions import Expr, constant, stage, value_of
+
+from ..distributions.partly_observed import PartlyObservedNormal
+from ..errors import ModelError
+from .data import first_places
+from .laws import elementwise, family, is_masked, is_real, leaves, mask_of, stage_law, unwrapped
+from .nodes import Node
+
+
+def _counted(node: Node) -> np.ndarray:
+    """Where the elements of the node's innermost distribution may count."""
+    mask = stage_law(mask_of, node.law) if is_masked(node.law) else constant(True)
+    return value_of(mask) if mask.is_constant else np.asarray(False)
+
+
+def _complain(node: Node, good: np.ndarray, values: np.ndarray, what: str, cure: str) -> None:
+    if good.all():
+        return
+    counted = _counted(node)
+    spare = values.ndim - good.ndim
+    try:
+        bad = ~good & counted
+    except ValueError:  # a parameter with axes of its own
+        bad = ~good
+    if bad.any():
+        example = "" if spare else f" ({np.broadcast_to(values, bad.shape)[bad][0]})"
+        where = f" at {first_places(bad)}" if bad.ndim else ""
+        raise ModelError(f"{what}{where}{example}. {cure}", node.name)
+
+
+def _described(constraint: constraints.Constraint) -> str:
+    constraint = elementwise(constraint)
+    bounds = [getattr(constraint, side, None) for side in ("lower_bound", "upper_bound")]
+    low, high = (b if isinstance(b, int | float | np.number) else None for b in bounds)
+    kind = "a whole number" if constraint.is_discrete else "a number"
+    if low is not None and high is not None:
+        return f"{kind} from {low:g} to {high:g}"
+    if low is not None and bounds[1] is None:
+        inclusive = constraint.is_discrete or isinstance(constraint, constraints.greater_than_eq)
+        return f"{kind} {'of at least' if inclusive else 'above'} {low:g}"
+    name = type(constraint).__name__.lstrip("_")
+    return {"Real": "finite", "Boolean": "0 or 1"}.get(name, f"within its {name} constraint")
+
+
+def _parameters(law: dist.Distribution) -> Iterator[tuple[str, Any, constraints.Constraint]]:
+    law = unwrapped(law)
+    for name, constraint in law.arg_constraints.items():
+        value = vars(law).get(name)
+        is_array = isinstance(value, Expr | np.ndarray | np.number | int | float)
+        if is_array and not constraints.is_dependent(constraint):
+            yield name, value, constraint
+    if isinstance(base := vars(law).get("base_dist"), dist.Distribution):
+        yield from _parameters(base)
+
+
+def _guard(node: Node, condition: Expr) -> Expr:
+    if not is_masked(node.law):
+        return condition
+    return stage_law(lambda law, holds: holds | ~mask_of(law), node.law, condition)
+
+
+def _parameter_guards(node: Node) -> Iterator[Expr]:
+    for name, value, constraint in _parameters(node.law):
+        scalar = elementwise(constraint).event_dim == 0
+        if isinstance(value, Expr) and not value.is_constant:
+            # A bad scale or matrix gives NaN by itself; these would give a finite, wrong density.
+            if scalar and name != "scale" and not is_real(constraint):
+                yield _guard(node, stage(constraint, value))
+            continue
+        array = value_of(value) if isinstance(value, Expr) else np.asarray(value)
+        if is_real(constraint):
+            good = ~np.isnan(array) if name in ("logits", "low", "high") else np.isfinite(array)
+        elif scalar:
+            good = np.asarray(elementwise(constraint)(array))
+        elif name == "scale_tril" and np.isnan(array).any():
+            continue  # derived from a matrix, which gets the blame
+        else:
+            good = value_of(stage(constraint, constant(array)))
+        what = f"`{name}` of {family(node.law)} must be {_described(constraint)}, but is not"
+        _complain(node, good, array, what, "Correct the value, or mask those elements.")
+
+
+def _support_guards(node: Node) -> Iterator[Expr]:
+    base = unwrapped(node.law)
+    if node.kind == "observed" and node.value.is_constant:
+        data = value_of(node.value)
+        hidden = ~base.seen if isinstance(base, PartlyObservedNormal) else False
+        finite = (np.isfinite(data) | hidden).all(axis=tuple(range(-base.event_dim, 0)))
+        cure = "Pass a mask that is false where a value is missing, or drop those rows."
+        _complain(node, finite, data, "the observations are NaN or infinite", cure)
+    fixed = all(each.is_constant for each in leaves(base))
+    if node.kind == "factor" or (node.kind == "latent" and fixed):
+        return
+
+    def inside(law: dist.Distribution, value: Any) -> Any:
+        support = law.support
+        unbounded = support is None or constraints.is_dependent(support) or is_real(support)
+        return None if unbounded else support(jnp.asarray(value))
+
+    is_normal = type(base) is dist.Normal  # the common case, spared a trace
+    holds = None if is_normal else stage_law(inside, base, node.value)
+    if holds is None or (node.kind == "latent" and holds.symbols <= {node.name}):
+        return
+    if not holds.is_constant:
+        yield _guard(node, holds)
+        return
+    try:
+        allowed = f": each must be {_described(base.support)}"
+    except TypeError:  # its bounds are computed from the parameters
+        allowed = ""
+    what = f"the observations are outside the support of {family(node.law)}"
+    cure = f"Correct or mask them, or choose another distribution{allowed}."
+    _complain(node, value_of(holds), value_of(node.value), what, cure)
+
+
+def checked_guards(node: Node) -> tuple[Expr, ...]:
+    """Raises for fixed values outside their domain; returns the conditions on the latents."""
+    if node.law is None:
+        return ()
+    guards = () if node.kind == "factor" else tuple(_parameter_guards(node))
+    return (*guards, *_support_guards(node))

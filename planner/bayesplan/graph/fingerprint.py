@@ -1,0 +1,36 @@
+"""Hashes that tell one model, and one data set, from another in any process."""
+
+import hashlib
+import re
+
+import numpy as np
+
+from bayesplan_backends.expressions import Expr, operations
+
+from .lineage import expressions_of
+from .nodes import Graph
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+|0x[0-9a-f]{8,}")
+
+
+def fingerprints(graph: Graph) -> tuple[str, str]:
+    """Of the program with its scalar constants, and of its constant arrays."""
+    model, data = hashlib.sha256(), hashlib.sha256()
+    sites = [node for node in graph.nodes.values() if node.kind != "const"]
+    outputs = [expr for node in sites for expr in expressions_of(node)]
+    number: dict[Expr, int] = {}
+
+    def label(expr: Expr) -> int:
+        if expr not in number:
+            number[expr] = len(number)
+            model.update(f"{expr.name} {expr.shape} {expr.dtype}".encode())
+            if expr.op is None and isinstance(expr.cached, np.ndarray):
+                (data if expr.shape else model).update(np.ascontiguousarray(expr.cached))
+        return number[expr]
+
+    for op in operations(outputs, lambda expr: False):
+        params = {key: value for key, value in op.params.items() if "fun" not in key}
+        text = f"{op.name} {[label(e) for e in (*op.args, *op.outputs)]} {sorted(params.items())}"
+        model.update(_ADDRESS.sub("", text).encode())
+    model.update(repr([(n.name, n.kind, label(e)) for n, e in zip(sites, outputs)]).encode())
+    return model.hexdigest()[:16], data.hexdigest()[:16]

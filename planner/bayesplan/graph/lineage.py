@@ -1,0 +1,58 @@
+"""Where a node's value comes from: its parents, the inputs it reads, the labels it inherits."""
+
+from collections.abc import Iterable, Mapping
+
+from bayesplan_backends.expressions import Expr, operations
+
+from .data import inputs_behind
+from .nodes import Input, Node
+
+
+def expressions_of(node: Node) -> list[Expr]:
+    return [node.value] if node.log_density is None else [node.log_density]
+
+
+def _sources(outputs: list[Expr], stops: Iterable[Expr] = ()) -> list[Expr]:
+    stops = set(stops)
+    ops = operations(outputs, stops.__contains__)
+    read = dict.fromkeys([*outputs, *(arg for op in ops for arg in op.args)])
+    return [expr for expr in read if expr.op is None or expr in stops]
+
+
+def inputs_of(expr: Expr, inputs: dict[str, Input]) -> list[str]:
+    return inputs_behind((each.cached for each in _sources([expr])), inputs)
+
+
+def parents_of(
+    nodes: Mapping[str, Node], inputs: dict[str, Input]
+) -> dict[str, tuple[list[str], list[str]]]:
+    """The nodes and the inputs that each node reads directly."""
+    calculated: dict[Expr, str] = {}
+    parents = {}
+    for name, node in nodes.items():
+        sources = _sources(expressions_of(node), calculated)
+        named = [calculated.get(expr, expr.name) for expr in sources]
+        read = inputs_behind((e.cached for e in sources if e not in calculated), inputs)
+        parents[name] = [each for each in named if each and each != name], read
+        if node.kind == "det" and node.value.op is not None:
+            calculated.setdefault(node.value, name)
+    return parents
+
+
+def labels_of(
+    nodes: Mapping[str, Node], inputs: dict[str, Input]
+) -> dict[str, dict[int, tuple[str, ...]]]:
+    """A latent indexed by a categorical, or multiplied by a table, takes over its labels."""
+    labelled = {name: each for name, each in inputs.items() if each.labels}
+    labels: dict[str, dict[int, tuple[str, ...]]] = {}
+    outputs = [expr for node in nodes.values() for expr in expressions_of(node)]
+    for op in operations(outputs) if labelled else ():
+        if op.name not in ("gather", "dot_general"):
+            continue
+        for source in (n for a in op.args if a.is_constant for n in inputs_of(a, labelled)):
+            names = labelled[source].labels
+            for latent in op.symbols:
+                shape = nodes[latent].shape
+                if shape.count(len(names)) == 1:
+                    labels.setdefault(latent, {}).setdefault(shape.index(len(names)), names)
+    return labels

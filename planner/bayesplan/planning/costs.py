@@ -1,0 +1,37 @@
+"""What a whole fit would cost in each style. The figures are rough; the gaps between them are not."""
+
+from bayesplan_backends.samplers import independence
+
+MAX_BYTES = 4e9
+"""The most that one evaluation may hold."""
+
+_DRAWS = 4000
+_TRANSITIONS = 5600
+_COMPILE_SECONDS = 3.0
+_GRADIENT = 3.0
+"""The cost of a gradient, in evaluations."""
+
+
+def _leapfrogs(dimension: int, hierarchical: bool) -> float:
+    """For one effective draw. A block left to NUTS beside its own scales mixes far worse."""
+    return 4 * dimension**0.25 * (100 if hierarchical else 1.5)
+
+
+def nuts_seconds(dimension: int, seconds: float, *, hierarchical: bool = False) -> float:
+    step = _GRADIENT * seconds + 2e-6 + 5e-9 * dimension
+    return _COMPILE_SECONDS + _TRANSITIONS * _leapfrogs(dimension, hierarchical) * step
+
+
+def collapse_seconds(dimension: int, rest: float, blocks: float) -> float:
+    """`rest` and `blocks` are the times for one evaluation of the other terms and of the blocks."""
+    if dimension == 0:
+        return _DRAWS * blocks
+    if independence.is_affordable(dimension, rest + blocks):
+        return 1.5 * _DRAWS * (rest + blocks)
+    return nuts_seconds(dimension, rest + blocks) + _DRAWS * blocks
+
+
+def gibbs_seconds(dimension: int, joint: float, draw: float) -> float:
+    """Alternating updates need some four sweeps for an effective draw."""
+    sweeps = nuts_seconds(dimension, joint) + _TRANSITIONS * draw
+    return 4 * sweeps

@@ -1,0 +1,80 @@
+"""A plan's content as plain data: which latents go where, and why."""
+
+from typing import Literal
+
+from ..errors import Frozen
+from ..routes import Decline
+from ..structure import Certificate
+
+Strategy = Literal["auto", "collapse", "gibbs", "nuts"]
+Style = Literal["exact", "collapse", "gibbs", "sample"]
+SAMPLED = "sampled"
+"""The route of the latents that no route solves."""
+
+
+class Cost(Frozen):
+    """Estimated from operation counts, so the same on every machine."""
+
+    seconds: float
+    bytes: int
+
+
+class Block(Frozen):
+    variables: tuple[str, ...]
+    size: int
+    route: str
+    exact: bool
+    method: str
+    certificates: tuple[Certificate, ...] = ()
+    cost: Cost
+    """Of one evaluation."""
+
+
+class Execution(Frozen):
+    """How one independent part of the model is fitted."""
+
+    variables: tuple[str, ...]
+    style: Style
+    description: str
+    seconds: dict[str, float]
+    """The estimated time of the whole fit in each style that was open."""
+
+
+class Refusal(Frozen):
+    """Why a task cannot be answered. It is falsy."""
+
+    premise: str
+    """A stable code for the premise that failed."""
+    grounds: tuple[str, ...]
+    remedies: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return f"Refused ({self.premise}): {' '.join(self.grounds)} {' '.join(self.remedies)}"
+
+    def __getattr__(self, name: str) -> object:
+        if name in ("draws", "summary", "record", "warnings", "to_arviz"):
+            raise RefusedError(str(self))
+        raise AttributeError(name)
+
+
+class RefusedError(AttributeError):
+    """A refusal was asked for what only a result has."""
+
+
+class Schedule(Frozen):
+    strategy: Strategy
+    blocks: tuple[Block, ...]
+    executions: tuple[Execution, ...]
+    declined: tuple[Decline, ...]
+    claims: tuple[Certificate, ...]
+    """The verdicts on the model's own `linear_in` declarations."""
+    notes: tuple[str, ...]
+    refusal: Refusal | None
+
+    @property
+    def sampled(self) -> tuple[str, ...]:
+        """The latents that have no closed-form update."""
+        return tuple(name for block in self.blocks if not block.exact for name in block.variables)

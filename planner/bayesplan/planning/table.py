@@ -1,0 +1,60 @@
+"""A plan as text: one aligned row a block, then how it runs, then what was declined."""
+
+from collections.abc import Sequence
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from .schedule import Schedule
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text that is never read as markup, and holds no control characters."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)
+
+
+def listed(names: Sequence[str], width: int = 30) -> str:
+    shown = 1
+    while shown < len(names) and len(", ".join(names[: shown + 1])) <= width:
+        shown += 1
+    more = f" +{len(names) - shown} more" if shown < len(names) else ""
+    return ", ".join(names[:shown]) + more
+
+
+def grid(*headers: str, right: Sequence[int] = ()) -> Table:
+    table = Table(box=None, pad_edge=False, show_header=any(headers), header_style="bold")
+    for k, header in enumerate(headers):
+        table.add_column(header, justify="right" if k in right else "left", overflow="fold")
+    return table
+
+
+def plan_view(plan: Schedule, most_declines: int = 6) -> RenderableType:
+    blocks = grid("block", "size", "route", "method", right=[1])
+    for block in plan.blocks:
+        route = plain(f"{block.route} (exact)" if block.exact else block.route, "green" * block.exact)
+        blocks.add_row(plain(listed(block.variables)), f"{block.size:,}", route, plain(block.method))
+    lines = grid("", "")
+    for execution in plan.executions:
+        scope = f"{listed(execution.variables)}: " if len(plan.executions) > 1 else ""
+        lines.add_row("execution", plain(scope + execution.description))
+    reasons: dict[tuple[str, str], list[str]] = {}
+    for each in plan.declined:
+        reasons.setdefault((each.route, each.reason), []).extend(each.variables)
+    for (route, reason), names in list(reasons.items())[:most_declines]:
+        lines.add_row("declined", plain(f"{route} for {listed(names)}: {reason}", "dim"))
+    if (hidden := len(reasons) - most_declines) > 0:
+        lines.add_row("declined", plain(f"{hidden} more, in plan.declined", "dim"))
+    for claim in plan.claims:
+        if not claim.holds:
+            lines.add_row("claim", plain(str(claim), "yellow"))
+    for note in plan.notes:
+        lines.add_row("note", plain(note, "yellow"))
+    if plan.refusal is not None:
+        lines.add_row("refusal", plain(str(plan.refusal), "red"))
+    return Group(blocks, "", lines) if plan.blocks else lines
+
+
+def as_text(view: RenderableType, width: int = 100) -> str:
+    lines = Console(width=width, color_system=None, force_jupyter=False).render_lines(view, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)

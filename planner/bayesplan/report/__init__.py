@@ -1,0 +1,5 @@
+"""Views of plans and results."""
+
+from .console import audit
+
+__all__ = ["audit"]

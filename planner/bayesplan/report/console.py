@@ -1,0 +1,102 @@
+"""The audit: the verdict first, then everything that it rests on."""
+
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+
+from ..errors import ConvergenceError
+from ..planning import Refusal, Schedule
+from ..planning.table import grid, listed, plain, plan_view
+from ..tasks import Result
+from ..tasks.summary import Summary
+
+Section = tuple[str, RenderableType]
+_SHOWN_VARIABLES, _SHOWN_ELEMENTS = 12, 4
+
+
+def _pairs(*rows: tuple[str, str]) -> RenderableType:
+    table = grid("", "")
+    for label, text in rows:
+        table.add_row(plain(label), plain(text))
+    return table
+
+
+def _duration(seconds: float) -> str:
+    unit, name = next(((u, n) for u, n in ((1, "s"), (1e-3, "ms")) if seconds >= u), (1e-6, "us"))
+    return f"{seconds / unit:,.0f} {name}" if seconds >= 10 * unit else f"{seconds / unit:.1f} {name}"
+
+
+def _refusal(refusal: Refusal) -> Iterator[Section]:
+    yield "Verdict", plain(f"Refused: {refusal.premise}.", "red")
+    rows = [("because", each) for each in refusal.grounds] + [("try", each) for each in refusal.remedies]
+    yield "Grounds", _pairs(*rows)
+
+
+def _plan(plan: Schedule) -> Iterator[Section]:
+    yield "Plan", plan_view(plan, most_declines=12)
+    rows = []
+    for block in (each for each in plan.blocks if each.exact):
+        cost = f"about {_duration(block.cost.seconds)} and {block.cost.bytes / 1e6:.2g} MB an evaluation"
+        texts = [*map(str, block.certificates), cost]
+        rows += zip([listed(block.variables, 14), *[""] * len(texts)], texts)
+    rows += [("declared", str(claim)) for claim in plan.claims]
+    for execution in plan.executions:
+        styles = (f"{style} {_duration(time)}" for style, time in execution.seconds.items())
+        rows.append(("estimates", ", ".join(styles)))
+    if rows:
+        yield "Evidence", _pairs(*rows)
+
+
+def _result(result: Result) -> Iterator[Section]:
+    record, graph = result.record, result.graph
+    count = f"{record.budget['chains']:.0f} x {record.budget['draws']:,.0f} draws"
+    verdict, colour = {
+        "exact": (f"Exact: {count}, all independent.", "green"),
+        "converged": (f"Converged: {count}.", "green"),
+        "budget": (f"Not converged: do not rely on these {count}.", "red"),
+    }[record.stopped]
+    yield "Verdict", plain(verdict, colour)
+    if result.warnings:
+        yield "Warnings", _pairs(*(("-", each) for each in result.warnings))
+    kinds = {"latent": graph.latents, "observed": graph.names("observed")}
+    sizes = [(k, f"{listed(v, 44)} ({graph.size(v):,} values)") for k, v in kinds.items() if v]
+    yield "Model", _pairs(*sizes)
+    yield from _plan(result.plan)
+    names = sorted(graph.latents, key=lambda name: name not in result.plan.sampled)[:_SHOWN_VARIABLES]
+    summary = Summary.of(graph, result.draws, names, _SHOWN_ELEMENTS)
+    yield "Posterior", summary.view(("mean", "sd", "q5", "q95", "ess_bulk", "rhat"))
+    for each in record.convergence:
+        sampler = f"{each.sampler}, acceptance {each.acceptance:.2f}, thinning {each.thinning}"
+        yield f"Chains of {listed(each.variables, 50)}", _pairs(
+            ("sampler", sampler),
+            ("worst", f"R-hat {each.rhat:.3f}, bulk ESS {each.ess_bulk:,.0f}, tail ESS {each.ess_tail:,.0f}"),
+            ("trouble", f"{each.divergences} divergences, {each.saturations} at the greatest tree depth"),
+        )
+    phases = ", ".join(f"{name} {seconds:.2f}" for name, seconds in record.seconds.items())
+    yield "Run", _pairs(
+        ("seed", f"{record.seed}, {record.precision} on {record.device}"),
+        ("seconds", f"{sum(record.seconds.values()):.2f}: {phases}"),
+        *(("event", each) for each in record.events),
+        ("fingerprints", f"model {record.model_fingerprint}, data {record.data_fingerprint}"),
+        ("versions", ", ".join(f"{name} {number}" for name, number in record.versions.items())),
+    )
+
+
+def audit(
+    subject: Result | Schedule | Refusal | ConvergenceError, console: Console | None = None
+) -> None:
+    """Print the whole report on a result, a plan or a refusal."""
+    subject = subject.result if isinstance(subject, ConvergenceError) else subject
+    if isinstance(subject, Result):
+        sections = _result(subject)
+    elif isinstance(subject, Schedule):
+        sections = _plan(subject)
+    elif isinstance(subject, Refusal):
+        sections = _refusal(subject)
+    else:
+        raise TypeError(f"audit takes a result, a plan or a refusal, not {type(subject).__name__}.")
+    console = console or Console()
+    for position, (title, body) in enumerate(sections):
+        if position:
+            console.print()
+        console.print(plain(title, "bold underline"), body, sep="\n")

@@ -1,0 +1,88 @@
+"""What every route takes and gives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayesplan_backends.arrays import Array
+
+from ..errors import Frozen
+from ..graph import Graph, Term, Values
+from ..structure import Certificate
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is still to be solved: some latents and the terms of their density."""
+
+    graph: Graph
+    latents: tuple[str, ...]
+    terms: tuple[Term, ...]
+    points: Values
+    """A few values of every latent at which the density is finite."""
+
+    def touching(self, names: Iterable[str]) -> tuple[Term, ...]:
+        wanted = frozenset(names)
+        return tuple(term for term in self.terms if term.symbols & wanted)
+
+
+class Noise(Protocol):
+    """The part of NumPy's generator that also exists inside a compiled program."""
+
+    def standard_normal(self, size: tuple[int, ...]) -> Any: ...
+
+
+class Conditional(NamedTuple):
+    """A block given the other latents, at a batch of their values."""
+
+    log_marginal: Array
+    """The log of the block's terms with the block integrated out."""
+    draw: Callable[[Any, int], tuple[Values, Array]]
+    """From a generator and a count to draws and their conditional log densities. The count is the
+    number of points, or any number if there is a single point."""
+
+
+class Elimination(Protocol):
+    reads: frozenset[str]
+    """The other latents that the block depends on."""
+    seconds: float
+    """The estimated time for one point."""
+    elements: int
+    """The numbers held for one point."""
+
+    def given(self, rest: Values, batch: int) -> Conditional:
+        """Works on NumPy arrays and on JAX tracers."""
+
+    def near(self, rest: Values) -> "Elimination":
+        """The same elimination, at its most accurate around this one point."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    route: str
+    variables: tuple[str, ...]
+    method: str
+    certificates: tuple[Certificate, ...]
+    terms: tuple[Term, ...]
+    """The terms that the elimination stands in for."""
+    elimination: Elimination
+
+
+class Decline(Frozen):
+    route: str
+    variables: tuple[str, ...]
+    reason: str
+
+
+class Match(NamedTuple):
+    offer: Offer | None
+    declines: list[Decline]
+
+
+Route = Callable[[Problem], Match]
+
+
+def first_point(points: Values) -> Values:
+    return {name: np.asarray(values)[:1] for name, values in points.items()}

@@ -1,0 +1,71 @@
+"""The verdict on a set of chains."""
+
+import numpy as np
+
+from bayesplan_backends.samplers.diagnostics import diagnose
+from bayesplan_backends.samplers.target import Chains
+
+from ...errors import Frozen
+from ...graph import Coordinates
+
+MAX_RHAT = 1.01
+MIN_ESS_A_CHAIN = 100
+MAX_DIVERGENT = 0.001
+
+
+class Convergence(Frozen):
+    """The worst diagnostics among the coordinates that a sampler moved."""
+
+    variables: tuple[str, ...]
+    sampler: str
+    chains: int
+    transitions: int
+    thinning: int
+    rhat: float
+    ess_bulk: float
+    ess_tail: float
+    worst: str
+    """The coordinate with the highest R-hat."""
+    acceptance: float
+    divergences: int
+    saturations: int
+    """Transitions that stopped at the greatest tree depth."""
+
+    @property
+    def diverged(self) -> bool:
+        return self.divergences > MAX_DIVERGENT * self.transitions
+
+    @property
+    def shortfall(self) -> float:
+        """How many times longer the chains seem to need to be; at most 1 if they mixed."""
+        ess = min(self.ess_bulk, self.ess_tail)
+        return max(MIN_ESS_A_CHAIN * self.chains / max(ess, 1), (self.rhat - 1) / (MAX_RHAT - 1))
+
+    @property
+    def faults(self) -> list[str]:
+        ess, needed = min(self.ess_bulk, self.ess_tail), MIN_ESS_A_CHAIN * self.chains
+        checks = (
+            (self.rhat > MAX_RHAT, f"R-hat is {self.rhat:.3f} for {self.worst} (limit {MAX_RHAT})"),
+            (ess < needed, f"the smallest ESS is {ess:.0f} (needed {needed})"),
+            (self.diverged, f"{self.divergences:,} of {self.transitions:,} transitions diverged"),
+        )
+        return [text for failed, text in checks if failed]
+
+
+def judge(chains: Chains, coordinates: Coordinates, sampler: str) -> Convergence:
+    found = diagnose(chains.points)
+    rhat = np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf)  # a coordinate that never moved
+    return Convergence(
+        variables=coordinates.names,
+        sampler=sampler,
+        chains=len(chains.points),
+        transitions=chains.transitions,
+        thinning=chains.thinning,
+        rhat=rhat.max(),
+        ess_bulk=np.nan_to_num(found.ess_bulk).min(),
+        ess_tail=np.nan_to_num(found.ess_tail).min(),
+        worst=coordinates.element(int(rhat.argmax())),
+        acceptance=chains.stats["acceptance_rate"].mean(),
+        divergences=chains.divergences,
+        saturations=chains.saturations,
+    )

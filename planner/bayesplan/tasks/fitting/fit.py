@@ -1,0 +1,85 @@
+"""Which sampler runs a part, and the last check on what it returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesplan_backends.samplers import kernels
+from bayesplan_backends.samplers.target import Chains
+
+from ...graph import Values
+from ...planning import Part
+from ...planning.self_check import self_check
+from .by_independence import by_independence
+from .by_nuts import by_nuts, from_survey
+from .convergence import Convergence
+from .drawing import draw_back
+from .gibbs_block import PartBlock
+from .session import Session
+from .starts import gradient_error, survey
+
+
+class Fit(NamedTuple):
+    draws: Values
+    stats: dict[str, np.ndarray]
+    convergence: Convergence | None
+    """None where no chain was run."""
+
+
+def _inaccurate(part: Part, points: np.ndarray, session: Session) -> bool:
+    """The plan's own check again, where the posterior turned out to be."""
+    values, _ = part.coordinates.constrain(points)
+    for offer in part.offers:
+        if not (check := self_check(offer, values, slack=0.05)).holds:
+            session.events.append(
+                f"Dropped the {offer.route} route: within the posterior it was off by"
+                f" {check.departure:.2g} in log density. Its latents were sampled."
+            )
+            return True
+    return False
+
+
+def _extremes(chains: Chains) -> np.ndarray:
+    """The draws that reach furthest from the rest."""
+    points = chains.points.reshape(-1, chains.points.shape[2])
+    scores = (points - np.median(points, axis=0)) / (points.std(axis=0) + 1e-300)
+    return points[[scores.min(axis=1).argmin(), scores.max(axis=1).argmax()]]
+
+
+def _sampled(part: Part, session: Session) -> Fit | None:
+    with session.phase("modes"):
+        found = survey(part, session)
+        if (focused := part.near(found.modes[0].point)) is not part:
+            part, found = focused, survey(focused, session)
+    outcome = by_independence(part, found.modes, session) if part.tries_independence else None
+    if outcome is None:
+        is_gibbs = part.style == "gibbs"
+        kernel = kernels.hmc_gibbs(PartBlock(part)) if is_gibbs else kernels.nuts(part.target.log_density)
+        launch = from_survey(part, found, session)
+        outcome = by_nuts(part, kernel, "HMCGibbs" if is_gibbs else "NUTS", launch, session)
+        if outcome[1].acceptance == 0 and not is_gibbs:
+            raise gradient_error(part, launch.points[0])
+    chains, verdict = outcome
+    with session.phase("diagnostics"):
+        if not verdict.faults and _inaccurate(part, _extremes(chains), session):
+            return None
+    kept = slice(None, None, session.judged_draws // session.draws)
+
+    def requested(array: np.ndarray) -> np.ndarray:
+        return array[:, kept][:, : session.draws]
+
+    points = requested(chains.points)
+    with session.phase("blocks"):
+        blocks = {k: requested(v) for k, v in chains.blocks.items()} or draw_back(part, points, session)
+        values, _ = part.coordinates.constrain(points.reshape(-1, points.shape[2]))
+    draws = {k: np.array(v).reshape(*points.shape[:2], *v.shape[1:]) for k, v in values.items()}
+    return Fit(draws | blocks, {k: requested(v) for k, v in chains.stats.items()}, verdict)
+
+
+def fit(part: Part, session: Session) -> Fit:
+    if not part.coordinates.dimension:
+        with session.phase("blocks"):
+            nothing = np.zeros((session.chains, session.draws, 0))
+            empty = {n: np.zeros((*nothing.shape[:2], *part.problem.graph[n].shape)) for n in part.coordinates.names}
+            return Fit(draw_back(part, nothing, session) | empty, {}, None)
+    return _sampled(part, session) or fit(part.unsolved(), session)

@@ -1,0 +1,48 @@
+"""What the steps of one run share: its random streams, its clock, its log and its workers."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesplan_backends.threads import Workers
+
+MIN_DRAWS = 500
+"""Convergence is judged on at least this many draws a chain, however few are asked for."""
+
+
+@dataclass
+class Session:
+    seed: int
+    chains: int
+    draws: int
+    max_seconds: float
+    workers: Workers
+    seconds: dict[str, float] = field(default_factory=dict)
+    events: list[str] = field(default_factory=list)
+    began: float = field(default_factory=time.perf_counter)
+
+    @property
+    def judged_draws(self) -> int:
+        return max(self.draws, MIN_DRAWS)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.max_seconds - (time.perf_counter() - self.began)
+
+    def rng(self, *purpose: object) -> np.random.Generator:
+        """A stream that depends on the seed and the purpose alone, never on scheduling."""
+        digest = hashlib.sha256(repr((self.seed, *purpose)).encode()).digest()
+        return np.random.Generator(np.random.SFC64(int.from_bytes(digest)))
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        self.workers.begin(name)
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - began

@@ -1,0 +1,99 @@
+"""Draws from the posterior."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import jax
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from bayesplan_backends.threads import Workers
+
+from ..errors import ConvergenceError, Frozen
+from ..graph import Graph
+from ..graph.fingerprint import fingerprints
+from ..planning import Part, Refusal, Schedule
+from .draws import Draws
+from .fitting import Fit, Session, fit
+from .fitting.convergence import Convergence
+from .record import Record, versions
+from .result import Result
+
+MAX_DRAW_BYTES = 16e9
+
+
+class PosteriorTask(Frozen):
+    kind: Literal["posterior"] = "posterior"
+    draws: PositiveInt = 1000
+    """For each chain."""
+    chains: PositiveInt = 4
+    max_seconds: PositiveFloat = 600.0
+    """A run that has not converged starts no further attempt that would end later than this."""
+
+    def refusal(self, graph: Graph) -> Refusal | None:
+        needed = 8 * self.chains * self.draws * graph.size(graph.latents)
+        if needed <= MAX_DRAW_BYTES:
+            return None
+        most = int(self.draws * MAX_DRAW_BYTES / needed)
+        return Refusal(
+            premise="too_many_draws",
+            grounds=(f"The draws would take {needed / 1e9:,.0f} GB; the limit is 16 GB.",),
+            remedies=(f"Ask for fewer: PosteriorTask(draws={most}, chains={self.chains}).",),
+        )
+
+    def answer(
+        self, plan: Schedule, graph: Graph, parts: Sequence[Part], seed: int, workers: Workers
+    ) -> Result:
+        session = Session(seed, self.chains, self.draws, self.max_seconds, workers)
+        fits = [fit(part, session) for part in parts]
+        verdicts = tuple(each.convergence for each in fits if each.convergence)
+        faults = [fault for verdict in verdicts for fault in verdict.faults]
+        model, data = fingerprints(graph)
+        record = Record(
+            seed=seed,
+            backend=", ".join(dict.fromkeys(each.sampler for each in verdicts)) or "exact draws",
+            versions=versions(),
+            device=jax.default_backend(),
+            budget=self.model_dump(exclude={"kind"}),
+            seconds=session.seconds,
+            stopped="budget" if faults else "converged" if verdicts else "exact",
+            accuracy="monte_carlo" if verdicts else "exact",
+            model_fingerprint=model,
+            data_fingerprint=data,
+            convergence=verdicts,
+            events=tuple(session.events),
+        )
+        draws = Draws(graph, {name: values for each in fits for name, values in each.draws.items()})
+        warnings = (*(text for each in verdicts for text in _warnings(each)), *plan.notes)
+        result = Result(plan, record, warnings, draws, _joint_stats(fits), graph)
+        if faults:
+            raise ConvergenceError(
+                f"The chains did not converge: {'; '.join(faults)}. The draws are in this error's"
+                " `.result`, and bp.audit(error.result) shows what was tried. Look for parameters"
+                " that the data cannot tell apart, separate modes or a funnel; or raise draws or"
+                " max_seconds in PosteriorTask.",
+                result,
+            )
+        return result
+
+
+def _warnings(verdict: Convergence) -> Iterator[str]:
+    for fault in verdict.faults:
+        yield f"The chains did not converge: {fault}."
+    if verdict.divergences and not verdict.diverged:
+        yield f"{verdict.divergences} of {verdict.transitions:,} transitions diverged."
+    if verdict.saturations:
+        yield (
+            f"{verdict.saturations:,} of {verdict.transitions:,} transitions stopped at the greatest"
+            " tree depth, which costs time but not correctness."
+        )
+
+
+def _joint_stats(fits: Sequence[Fit]) -> dict[str, np.ndarray]:
+    """Independent parts as one chain: their densities, energies and steps add up."""
+    combine = {"diverging": np.any, "acceptance_rate": np.min, "step_size": np.min}
+    names = dict.fromkeys(name for each in fits for name in each.stats)
+    return {
+        name: combine.get(name, np.sum)([f.stats[name] for f in fits if name in f.stats], axis=0)
+        for name in names
+    }
