@@ -105,6 +105,8 @@ def solve_triangular(matrices: Array, right: Array, *, lower: bool) -> Array:
     size = matrices.shape[-1]
     batch = np.broadcast_shapes(matrices.shape[:-2], right.shape[:-2])
     solution = np.empty((*batch, *right.shape[-2:]), np.result_type(matrices, right))
+    if not solution.size:
+        return solution
     if size * right.shape[-1] < np.prod(batch) or size < 4:
         # Many small systems: a Python step a row is cheaper than one a system.
         for i in range(size) if lower else reversed(range(size)):

@@ -31,6 +31,8 @@ def simplified(op: Op) -> Sequence[Expr]:
     if first and (first.shape, first.dtype) == (op.shape, op.outputs[0].dtype):
         if op.name in ("convert_element_type", "broadcast_in_dim", "copy", "device_put"):
             return op.args
+        if op.name == "pad" and not np.any(op.params["padding_config"]):
+            return [first]
         neutral = {"add": 0, "sub": 0, "mul": 1, "div": 1}.get(op.name)
         if neutral is not None and _is_scalar(op.args[1], neutral):
             return [first]

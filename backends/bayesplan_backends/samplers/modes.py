@@ -1,7 +1,8 @@
 """Modes of a density, with the curvature there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -40,39 +41,50 @@ class Mode:
         return float(np.linalg.norm(white))
 
 
+AnyMode = TypeVar("AnyMode", bound=Mode)
+
+
 def stencil_size(dimension: int) -> int:
     return 2 * dimension + dimension * (dimension - 1) // 2
 
 
-def _newton_direction(mode: Mode, step: float, values: np.ndarray) -> np.ndarray | None:
+@dataclass
+class _Climb(Mode):
+    reach: float = 1.0
+    """The share of a Newton step that last proved safe."""
+    patience: int = 6
+
+
+def _newton_direction(mode: _Climb, step: float, values: np.ndarray) -> np.ndarray:
     """Refits `mode.root` from the stencil's values, and returns the Newton step."""
     size = len(mode.point)
     if not np.isfinite(values).all():  # next to a boundary
         mode.root = mode.root / 8
-        return None
+        return np.zeros(size)
     up, down, both = np.split(values - mode.log_density, [size, 2 * size])
     i, j = np.tril_indices(size, -1)
     hessian = np.diag(up + down)
     hessian[i, j] = hessian[j, i] = both - up[i] - up[j]
     curvatures, axes = np.linalg.eigh(-hessian / step**2)
-    change = axes / np.sqrt(np.clip(np.abs(curvatures), 1e-3, 1e12))
+    flattest = 1e-2 if mode.reach == 1 else 0.5  # on a long slope, widen only while that pays
+    change = axes / np.sqrt(np.clip(np.abs(curvatures), flattest, 1e12))
     gradient = change.T @ (up - down) / (2 * step)
     mode.root = mode.root @ change
     steady = curvatures.min() > 0.1 and curvatures.max() < 10
     mode.settled = bool(steady and gradient @ gradient < 0.01)
-    return mode.root @ gradient
+    return mode.reach * mode.root @ gradient
 
 
-def _distinct(modes: list[Mode], radius: float) -> list[Mode]:
-    kept: list[Mode] = []
+def _distinct(modes: Sequence[AnyMode], radius: float) -> list[AnyMode]:
+    kept: list[AnyMode] = []
     for mode in sorted(modes, key=lambda each: -each.log_density):
         if not any(other.settled and other.distance(mode.point) < radius for other in kept):
             kept.append(mode)
     return kept
 
 
-def _ranked(modes: list[Mode]) -> list[Mode]:
-    modes = _distinct([each for each in modes if each.settled] or modes, 2.0)
+def _ranked(found: Sequence[Mode]) -> list[Mode]:
+    modes = _distinct([each for each in found if each.settled] or found, 2.0)
     if not modes[0].settled:
         return modes[:1]
     modes.sort(key=lambda each: -each.log_mass)
@@ -88,27 +100,23 @@ def by_differences(target: Target, starts: np.ndarray, workers: Workers) -> list
     identity, (i, j) = np.eye(size), np.tril_indices(size, -1)
     stencil = np.vstack([identity, -identity, identity[i] + identity[j]])
     heights = target.at(starts, workers)
-    modes = [Mode(x, f, 0.5 * identity) for x, f in zip(starts, heights) if np.isfinite(f)]
-    patience = dict.fromkeys(map(id, modes), 6)
+    modes = [_Climb(x, f, 0.5 * identity) for x, f in zip(starts, heights) if np.isfinite(f)]
     for _ in range(60):
         modes = _distinct(modes, 3.0)
-        moving = [each for each in modes if not each.settled and patience[id(each)]]
+        moving = [each for each in modes if not each.settled and each.patience]
         if not moving:
             break
         steps = [max(0.01, 1e-5 * np.sqrt(abs(each.log_density))) for each in moving]
         around = np.vstack([each.coloured(step * stencil) for each, step in zip(moving, steps)])
         values = target.at(around, workers).reshape(len(moving), -1)
-        directions = [_newton_direction(*each) for each in zip(moving, steps, values)]
-        trials = np.stack(
-            [
-                each.point + np.outer(_LENGTHS, np.zeros(size) if way is None else way)
-                for each, way in zip(moving, directions)
-            ]
-        )
+        ways = map(_newton_direction, moving, steps, values)
+        trials = np.stack([each.point + np.outer(_LENGTHS, way) for each, way in zip(moving, ways)])
         values = target.at(trials.reshape(-1, size), workers).reshape(len(moving), -1)
         for each, points, row in zip(moving, trials, values):
-            patience[id(each)] -= int(row.max() < each.log_density + 1e-4)
-            if row.max() > each.log_density:
+            each.patience -= int(row.max() < each.log_density + 1e-4)
+            rose = row.max() > each.log_density
+            each.reach = min(each.reach * (4 * _LENGTHS[row.argmax()] if rose else 0.01), 1.0)
+            if rose:
                 each.point, each.log_density = points[row.argmax()], float(row.max())
     return _ranked(modes) if modes else []
 

@@ -18,6 +18,11 @@ def gram(rows: Rows) -> Array:
     return product if rows.left is rows.right else (product + product.mT) / 2
 
 
+def log_determinant(lower: Array) -> Array:
+    xp = namespace(lower)
+    return 2 * xp.log(xp.diagonal(lower, axis1=1, axis2=2)).sum(axis=1)
+
+
 def stacked(columns: Array, matrices: int) -> Array:
     """(size, batch) as right-hand sides: one for each matrix, or all for a single matrix."""
     return columns[None] if matrices == 1 else columns.T[..., None]
@@ -34,8 +39,7 @@ class DenseFactor:
 
     @property
     def logdet(self) -> Array:
-        xp = namespace(self.lower)
-        return 2 * xp.log(xp.diagonal(self.lower, axis1=1, axis2=2)).sum(axis=1)
+        return log_determinant(self.lower)
 
     def _backward(self, right: Array) -> Array:
         solution = solve_triangular(self.lower.mT, right, lower=False)

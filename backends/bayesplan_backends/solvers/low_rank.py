@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, SparseMap, cholesky, namespace, solve_triangular
 from .contract import FLOP, PASS, Pattern, Precision
-from .dense import dense_seconds, stacked, unstacked
+from .dense import dense_seconds, log_determinant, stacked, unstacked
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,7 @@ class LowRankFactor:
 
     @property
     def logdet(self) -> Array:
-        xp = namespace(self.lower)
-        inner = xp.log(xp.diagonal(self.lower, axis1=1, axis2=2)).sum(axis=1)
-        return 2 * (xp.log(self.root).sum(axis=0) + inner)
+        return log_determinant(self.lower) + 2 * namespace(self.root).log(self.root).sum(axis=0)
 
     def _reduced(self, vector: Array, first: Array) -> Array:
         """R^-1 (I - U' L^-T first^-1 U) vector."""

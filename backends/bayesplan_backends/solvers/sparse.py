@@ -10,12 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, SparseMap, distinct_tuples, namespace, relabel
-from .contract import PASS, Pattern, Precision
-from .dense import DenseFactor, DenseSolver
+from .contract import PASS, Factor, Pattern, Precision, Solver
+from .dense import DenseSolver
+from .frontal import FrontalSolver
 from .ordering import ROUND_SECONDS, next_pivots
 
 MAX_ENTRIES = 3e7
 MAX_ROUNDS = 200
+MAX_FRONTAL = 100_000
 
 
 def _distinct_rows(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
@@ -93,7 +95,7 @@ class Round:
 class SparseFactor:
     rounds: list[tuple[Round, Array, Array]]
     """Each round with its pivots and its multipliers."""
-    tail: DenseFactor
+    tail: Factor
 
     @property
     def logdet(self) -> Array:
@@ -128,19 +130,35 @@ class SparseFactor:
         return self._backward(heads, self.tail.draw(noise))
 
 
+def _suits_fronts(pattern: Pattern) -> bool:
+    is_sparse = len(pattern.rows) < pattern.size**2 / 4
+    return 300 < pattern.size <= MAX_FRONTAL and is_sparse and not pattern.dense_rows
+
+
 class SparseSolver:
     name = "sparse LDL"
 
     def __init__(self, pattern: Pattern) -> None:
         self.rounds: list[Round] = []
+        spent, best = 0.0, None
         while len(self.rounds) < MAX_ROUNDS and 0 < len(pattern.rows) <= MAX_ENTRIES:
-            if (chosen := next_pivots(pattern)) is None:
+            chosen = next_pivots(pattern)
+            # Once rounds stop paying well, fronts are the rival to beat.
+            slowing = chosen is None or chosen.mean() < 0.08
+            if slowing and best is None and _suits_fronts(pattern):
+                fronts = FrontalSolver(pattern)
+                best = spent + fronts.seconds, len(self.rounds), fronts
+            if chosen is None or (best and spent + 20 * PASS * len(pattern.rows) > best[0]):
                 break
             self.rounds.append(Round(pattern, chosen))
+            spent += PASS * self.rounds[-1].work + ROUND_SECONDS
             pattern = self.rounds[-1].__dict__.pop("complement")  # needed no longer, and large
-        self._tail = DenseSolver(pattern)
-        work = sum(PASS * step.work + ROUND_SECONDS for step in self.rounds)
-        self.seconds = self._tail.seconds + work
+        self._tail: Solver = DenseSolver(pattern)
+        self.seconds = spent + self._tail.seconds
+        if best and best[0] < self.seconds:
+            self.seconds, count, self._tail = best
+            self.rounds, self.name = self.rounds[:count], self._tail.name
+        self.is_dense = not self.rounds and isinstance(self._tail, DenseSolver)
         self.elements = self._tail.elements + sum(step.elements for step in self.rounds)
 
     def factor(self, precision: Precision) -> SparseFactor:

@@ -1,1 +1,5 @@
 """The laws that NumPyro lacks."""
+
+from .complex_normal import ComplexNormal
+
+__all__ = ["ComplexNormal"]

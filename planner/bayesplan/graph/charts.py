@@ -48,7 +48,7 @@ def _transformed(node: Node) -> Chart:
     def forward(law: dist.Distribution, free: Any) -> tuple[Any, Any]:
         transform = dist.biject_to(law.support)
         value = transform(free)
-        return value, jnp.sum(transform.log_abs_det_jacobian(free, value))
+        return value, jnp.sum(transform.log_abs_det_jacobian(free, value)).real
 
     try:
         back = stage_law(inverse, node.law, node.value)

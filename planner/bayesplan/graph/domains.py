@@ -74,11 +74,11 @@ def _parameter_guards(node: Node) -> Iterator[Expr]:
         scalar = elementwise(constraint).event_dim == 0
         if isinstance(value, Expr) and not value.is_constant:
             # A bad scale or matrix gives NaN by itself; these would give a finite, wrong density.
-            if scalar and name != "scale" and not is_real(constraint):
+            if scalar and name != "scale" and not is_real(constraint) and value.dtype != complex:
                 yield _guard(node, stage(constraint, value))
             continue
         array = value_of(value) if isinstance(value, Expr) else np.asarray(value)
-        if is_real(constraint):
+        if is_real(constraint) or array.dtype == complex:
             good = ~np.isnan(array) if name in ("logits", "low", "high") else np.isfinite(array)
         elif scalar:
             good = np.asarray(elementwise(constraint)(array))
@@ -104,7 +104,8 @@ def _support_guards(node: Node) -> Iterator[Expr]:
 
     def inside(law: dist.Distribution, value: Any) -> Any:
         support = law.support
-        unbounded = support is None or constraints.is_dependent(support) or is_real(support)
+        unbounded = support in (None, constraints.complex) or constraints.is_dependent(support)
+        unbounded = unbounded or is_real(support)
         return None if unbounded else support(jnp.asarray(value))
 
     is_normal = type(base) is dist.Normal  # the common case, spared a trace

@@ -34,8 +34,8 @@ def _before_wrapping(index: Expr) -> Expr | None:
     """The user's index array, from `select(index < 0, index, index + size)`."""
     while index.op and index.op.name in ("broadcast_in_dim", "convert_element_type", "reshape"):
         index = index.op.args[0]
-    wraps = index.op and index.op.name == "select_n" and index.op.args[0].op
-    return index.op.args[1] if index.op and wraps and wraps.name == "lt" else None
+    shifted = index.op.args[-1].op if index.op and index.op.name == "select_n" else None
+    return index.op.args[1] if index.op and shifted and shifted.name == "add" else None
 
 
 def check_indices(node: Node, inputs: dict[str, Input], seen: set[Op]) -> Iterator[str]:

@@ -36,6 +36,7 @@ class Node:
     guards: tuple[Expr, ...] = ()
     """Conditions on the latents; where one fails the density is zero."""
     linear_in: tuple[str, ...] = ()
+    in_scan: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -112,7 +112,7 @@ def to_numpyro(graph: Graph) -> Callable[[], None]:
             if node.law is None:
                 continue
             reads = {name for each in leaves(node.law) for name in each.symbols}
-            if reads | (node.value.symbols - {node.name}) <= values.keys():
+            if not node.in_scan and reads | (node.value.symbols - {node.name}) <= values.keys():
                 values[node.name] = jnp.asarray(_declare(node, values))
                 continue
             # A site in a scan reads its own earlier steps: declare it flat, weigh it afterwards.

@@ -171,7 +171,10 @@ def record(model: Callable[[], Any], inputs: dict[str, Input]) -> dict[str, Node
         return arrays
 
     with numpyro_alone():
-        staged = stage(run, _latent_symbols(model), adopt=lambda array: own(array, np.array))
+        symbols = _latent_symbols(model)
+        staged = stage(run, symbols, adopt=lambda array: own(array, np.array))
+    for name, each in symbols.items():  # a scan hands its sites back restacked
+        staged[name] |= {"value": each, "in_scan": staged[name]["value"] is not each}
     return {name: _node(name, site, staged[name]) for name, site in sites.items() if name in staged}
 
 

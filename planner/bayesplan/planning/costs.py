@@ -2,9 +2,6 @@
 
 from bayesplan_backends.samplers import independence
 
-MAX_BYTES = 4e9
-"""The most that one evaluation may hold."""
-
 _DRAWS = 4000
 _TRANSITIONS = 5600
 _COMPILE_SECONDS = 3.0
@@ -32,6 +29,5 @@ def collapse_seconds(dimension: int, rest: float, blocks: float) -> float:
 
 
 def gibbs_seconds(dimension: int, joint: float, draw: float) -> float:
-    """Alternating updates need some four sweeps for an effective draw."""
-    sweeps = nuts_seconds(dimension, joint) + _TRANSITIONS * draw
-    return 4 * sweeps
+    """Alternating updates need some three sweeps for an effective draw."""
+    return 3 * (nuts_seconds(dimension, 2 * joint) + _TRANSITIONS * draw)

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import inf
 
 from ..graph import Graph
 from ..graph.density import components, fitting_terms
 from ..routes import ROUTES, Decline, Offer, Problem
+from ..routes.contract import MAX_BYTES
 from ..structure.probes import judge_claims
 from . import costs
 from .parts import Part
 from .points import sound_points
-from .schedule import SAMPLED, Block, Cost, Execution, Refusal, Schedule, Strategy
+from .schedule import SAMPLED, Block, Cost, Execution, Refusal, Schedule, Strategy, Style
 from .self_check import self_check
 
 MAX_PARTS = 4
@@ -26,30 +28,8 @@ def _problems(whole: Problem) -> Iterator[Problem]:
         yield replace(whole, latents=names, terms=whole.touching(names))
 
 
-def _offers(problem: Problem, declined: list[Decline]) -> tuple[Offer, ...]:
-    """Each route sees the latents that the offers before it neither solve nor read."""
-    offers = []
-    for route in ROUTES:
-        offer, declines = route(problem)
-        declined += declines
-        if offer is None:
-            continue
-        if (needed := 8 * offer.elimination.elements) > costs.MAX_BYTES:
-            reason = f"one evaluation would hold {needed / 1e9:,.1f} GB"
-        elif not (check := self_check(offer, problem.points)).holds:
-            reason = f"it failed the check against the model, by {check.departure:.2g} in log density"
-        else:
-            offers.append(replace(offer, certificates=(*offer.certificates, check)))
-            busy = {*offer.variables, *offer.elimination.reads}
-            latents = tuple(name for name in problem.latents if name not in busy)
-            terms = tuple(term for term in problem.terms if term not in offer.terms)
-            problem = replace(problem, latents=latents, terms=terms)
-            continue
-        declined.append(Decline(route=offer.route, variables=offer.variables, reason=reason))
-    return tuple(offers)
-
-
-def _estimates(part: Part) -> dict[str, float]:
+def _estimates(part: Part) -> dict[Style, float]:
+    """The time of a whole fit in each style that is open to the part."""
     plain, dimension = part.unsolved(), part.coordinates.dimension
     size, joint = plain.coordinates.dimension, plain.rest.seconds
     if not part.offers:
@@ -57,11 +37,52 @@ def _estimates(part: Part) -> dict[str, float]:
     collapse = costs.collapse_seconds(dimension, part.rest.seconds, part.block_seconds)
     if dimension == 0:
         return {"exact": collapse}
-    return {
-        "collapse": collapse,
-        "gibbs": costs.gibbs_seconds(dimension, joint, part.block_seconds),
-        "sample": costs.nuts_seconds(size, joint, hierarchical=True),
-    }
+    integrates = all(offer.elimination.integrates for offer in part.offers)
+    seconds: dict[Style, float] = {"collapse": collapse} if integrates else {}
+    seconds["gibbs"] = costs.gibbs_seconds(dimension, joint, part.block_seconds)
+    seconds["sample"] = costs.nuts_seconds(size, joint, hierarchical=True)
+    return seconds
+
+
+def _fastest(part: Part, strategy: Strategy) -> float:
+    """With its blocks solved, in a style that the strategy allows."""
+    allowed = {"exact", "collapse", "gibbs"} if strategy == "auto" else {"exact", strategy}
+    return min((time for style, time in _estimates(part).items() if style in allowed), default=inf)
+
+
+def _vetted(part: Part, strategy: Strategy) -> Offer | str:
+    """The part's last offer with its check, or why it cannot be taken up."""
+    offer = part.offers[-1]
+    if (needed := 8 * offer.elimination.elements) > MAX_BYTES:
+        return f"one evaluation by {offer.method} would hold {needed / 1e9:,.1f} GB"
+    if (time := _fastest(part, strategy)) == inf:
+        return "it is too large to integrate out, and can only be drawn in a Gibbs step"
+    if strategy == "auto" and time > (nuts := _estimates(part).get("sample", inf)):
+        return f"it would take about {time:,.0f} s, and NUTS about {nuts:,.0f} s"
+    if not (check := self_check(offer, part.problem.points)).holds:
+        return f"it failed the check against the model, by {check.departure:.2g} in log density"
+    return replace(offer, certificates=(*offer.certificates, check))
+
+
+def _with_offers(part: Part, strategy: Strategy, declined: list[Decline]) -> Part:
+    """Each route sees the latents that the offers before it neither solve nor read."""
+    problem = part.problem
+    for route in ROUTES:
+        offers, declines = route(problem)
+        declined += declines
+        rivals = [replace(part, offers=(*part.offers, offer)) for offer in offers]
+        for rival in sorted(rivals, key=lambda each: _fastest(each, strategy)):
+            offer, verdict = rival.offers[-1], _vetted(rival, strategy)
+            if isinstance(verdict, str):
+                declined.append(Decline(route=offer.route, variables=offer.variables, reason=verdict))
+                continue
+            part = replace(part, offers=(*part.offers, verdict))
+            busy = {*offer.variables, *offer.elimination.reads}
+            latents = tuple(name for name in problem.latents if name not in busy)
+            terms = tuple(term for term in problem.terms if term not in offer.terms)
+            problem = replace(problem, latents=latents, terms=terms)
+            break
+    return part
 
 
 def _description(part: Part) -> str:
@@ -79,15 +100,11 @@ def _description(part: Part) -> str:
 
 
 def _chosen(problem: Problem, strategy: Strategy, declined: list[Decline]) -> tuple[Part, Execution]:
-    offers = () if strategy == "nuts" else _offers(problem, declined)
-    part = Part(problem, offers, "sample", nuts_only=strategy == "nuts")
-    seconds = _estimates(part)
-    style = strategy if strategy in seconds else min(seconds, key=seconds.__getitem__)
-    if style == "sample" and offers:
-        fastest = min(time for name, time in seconds.items() if name != style)
-        reason = f"it would take about {fastest:,.0f} s, and NUTS about {seconds[style]:,.0f} s"
-        declined += [Decline(route=o.route, variables=o.variables, reason=reason) for o in offers]
-    part = part.unsolved() if style == "sample" else replace(part, style=style)  # type: ignore[arg-type]
+    part = Part(problem, (), "sample", nuts_only=strategy == "nuts")
+    part = part if strategy == "nuts" else _with_offers(part, strategy, declined)
+    seconds, fastest = _estimates(part), _fastest(part, strategy)
+    if part.offers:
+        part = replace(part, style=next(style for style in seconds if seconds[style] == fastest))
     return part, Execution(
         variables=problem.latents, style=part.style, description=_description(part), seconds=seconds
     )

@@ -36,7 +36,7 @@ class Execution(Frozen):
     variables: tuple[str, ...]
     style: Style
     description: str
-    seconds: dict[str, float]
+    seconds: dict[Style, float]
     """The estimated time of the whole fit in each style that was open."""
 
 

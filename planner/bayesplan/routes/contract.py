@@ -12,6 +12,9 @@ from ..errors import Frozen
 from ..graph import Graph, Term, Values
 from ..structure import Certificate
 
+MAX_BYTES = 4e9
+"""The most that one evaluation may hold."""
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -44,7 +47,21 @@ class Conditional(NamedTuple):
     number of points, or any number if there is a single point."""
 
 
+class Step(Protocol):
+    """A block inside HMCGibbs, traced at a single point. Its state is one vector."""
+
+    size: int
+
+    def draw(self, rest: Values, noise: Noise) -> Array: ...
+
+    def values(self, rest: Values, state: Array) -> tuple[Values, Array]:
+        """The latents, and the log Jacobian of the map to them from the state."""
+
+
 class Elimination(Protocol):
+    method: str
+    integrates: bool
+    """If not, it has no marginal, and its conditional densities lack their constant."""
     reads: frozenset[str]
     """The other latents that the block depends on."""
     seconds: float
@@ -57,6 +74,9 @@ class Elimination(Protocol):
 
     def near(self, rest: Values) -> "Elimination":
         """The same elimination, at its most accurate around this one point."""
+
+    def step(self, rest: Values) -> Step:
+        """As a Gibbs step, for chains that start around this one point."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +97,8 @@ class Decline(Frozen):
 
 
 class Match(NamedTuple):
-    offer: Offer | None
+    offers: list[Offer]
+    """Rival ways to solve the same latents."""
     declines: list[Decline]
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesplan_backends.expressions import Expr, Program, rewrite, symbol, widest
+from bayesplan_backends.arrays import compact
+from bayesplan_backends.expressions import Expr, Program, rewrite, symbol, value_of, widest
 from bayesplan_backends.threads import slices
 
 from ..graph import Graph, Values
@@ -21,6 +22,9 @@ def departure(outputs: Sequence[Expr], block: Sequence[Expr], points: Values) ->
     Along a random line through each point of the other latents, three scales must share one slope.
     """
     program, rng, worst = Program(list(outputs)), np.random.default_rng(0), 0.0
+    # A residual is rounded at the size of the data that was subtracted to make it.
+    data = [[value_of(a) for a in (e.op.args if e.op else ()) if a.is_constant] for e in outputs]
+    floors = [sum(np.abs(compact(each)).max(initial=0) for each in arrays) for arrays in data]
     batch = len(SCALES) if widest(outputs) < 2**16 else 1
     for k in range(len(next(iter(points.values())))):
         point = {name: values[k : k + 1] for name, values in points.items()}
@@ -29,10 +33,10 @@ def departure(outputs: Sequence[Expr], block: Sequence[Expr], points: Values) ->
             program(point | {name: x[part] for name, x in line.items()}, batch)
             for part in slices(len(SCALES), batch)
         ]
-        for parts in zip(*runs):
+        for parts, floor in zip(zip(*runs), floors):
             origin, far, *near = (row for part in parts for row in part)
             slope = (far - origin) / SCALES[1]
-            size = np.abs(origin).max(initial=0)
+            size = floor + np.abs(origin).max(initial=0)
             for scale, value in zip(SCALES[2:], near):
                 gap = np.abs(value - origin - scale * slope).max(initial=0)
                 if gap != 0:

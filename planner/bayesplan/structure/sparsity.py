@@ -67,7 +67,7 @@ def _as_matmul(op: Op, signal: Any, kernel: Any) -> Any:
     steps = (*op.params["window_strides"], *op.params["rhs_dilation"])
     patches = patches[:, :, *(slice(None, None, step) for step in steps)]
     inner = [1, *range(padded.ndim, patches.ndim)]
-    result = jnp.tensordot(padded.ravel()[patches], kernel, (inner, range(1, kernel.ndim)))
+    result = jnp.tensordot(padded.ravel()[patches], kernel, (inner, [*range(1, kernel.ndim)]))
     return jnp.moveaxis(result, -1, 1).transpose(np.argsort(numbers.out_spec))
 
 

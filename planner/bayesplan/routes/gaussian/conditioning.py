@@ -7,6 +7,7 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from bayesplan_backends.arrays import Array
 from bayesplan_backends.expressions import evaluate
 
 from ...errors import ModelError
@@ -14,10 +15,13 @@ from ...graph import Values
 from ...graph.charts import element_name
 from ...structure import forms
 from ...structure.forms import OFFSET
-from ..contract import Conditional
+from ..contract import Conditional, Noise, Step
 from . import dense_rows
-from .elimination import EPSILON, Direct, Layout
+from .elimination import EPSILON, Direct, integrated
 from .frame import Frame
+from .layout import Layout
+from .standardised import Standardised
+from .systems import Plain
 
 TOLERANCE = 1e-7
 """The rounding error, in log density, above which a better frame is sought."""
@@ -26,7 +30,7 @@ MAX_TURNED = 200
 
 def _whitened_jacobian(layout: Layout, point: dict[str, np.ndarray]) -> sparse.csc_array | None:
     """J with Q = J'J at one point, if the energy is a sum of squares."""
-    size, blocks = layout.quadratic.size, []
+    size, blocks = layout.size, []
     origin = {k: v[0] for k, v in layout.unflattened(np.zeros((size, 1))).items()}
     for left, right, (source, index, factor) in layout.sparse:
         if not len(forms.columns_of([left])) or not len(forms.columns_of([right])):
@@ -93,24 +97,33 @@ def _errors(direct: Direct, rest: Values) -> tuple[np.ndarray, float, float]:
     solution, _ = direct.solve(rest, 1)
     white = np.random.default_rng(0).standard_normal(solution.mean.shape)
     inflation = (solution.diagonal * solution.factor.draw(white) ** 2).sum()
-    mean = direct.frame.to_block(solution.mean) if direct.frame else solution.mean
+    mean = solution.in_block(solution.mean)
     return mean[:, 0], float(solution.rounding[0]), EPSILON * float(inflation)
 
 
 class Conditioned:
     """A direct elimination, reframed where that is needed."""
 
+    integrates = True
+
     def __init__(self, direct: Direct) -> None:
-        self.direct = direct
-        self.reads, self.seconds, self.elements = direct.reads, direct.seconds, direct.elements
+        self.direct, self.reads, self.method = direct, direct.layout.reads, direct.solver.name
+        self.seconds, self.elements = direct.seconds, direct.elements
 
     def given(self, rest: Values, batch: int) -> Conditional:
-        return self.direct.given(rest, batch)
+        return integrated(self.direct.layout, rest, *self.direct.solve(rest, batch))
+
+    def step(self, rest: Values) -> Step:
+        def draw(rest: Values, noise: Noise) -> Array:
+            return self.direct.solve(rest, 1)[0].draw(noise, 1)[0].T
+
+        layout = self.direct.layout
+        return Standardised(layout, Plain(layout), draw, _errors(self.direct, rest)[0][None])
 
     def near(self, rest: Values) -> "Conditioned":
         direct, layout = self.direct, self.direct.layout
         point = {name: rest[name][0] for name in self.reads}
-        frame = replace(direct.frame or Frame(np.zeros(layout.quadratic.size), point), point=point)
+        frame = replace(direct.frame or Frame(np.zeros(layout.size), point), point=point)
         mean, offset, collinear = _errors(direct, rest)
         if not collinear < TOLERANCE and (jacobian := _whitened_jacobian(layout, point)) is not None:
             frame = _orthogonalising(layout, jacobian, frame)

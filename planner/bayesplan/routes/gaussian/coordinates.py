@@ -12,7 +12,7 @@ from bayesplan_backends.expressions import Expr, constant, rewrite, stage, symbo
 
 from ...graph import Node, Term
 from ...graph.charts import chart, free_name
-from ...graph.laws import elementwise, is_masked, stage_law, unwrapped
+from ...graph.laws import elementwise, is_masked, leaves, stage_law, unwrapped
 from ..contract import Problem
 from .logarithms import cancel_logarithms
 from .restating import restated
@@ -43,21 +43,26 @@ class Chart:
 
 def _whitened(law: dist.Distribution, free: Any) -> tuple[Any, Any, Any]:
     base = unwrapped(law)
-    lower = jnp.tril(base.scale_tril)
-    value = base.loc + jnp.einsum("...ij,...j->...i", lower, free)
-    logs = jnp.log(jnp.diagonal(lower, axis1=-2, axis2=-1))
+    if isinstance(base, dist.CirculantNormal):
+        size, root = free.shape[-1], jnp.sqrt(base.covariance_rfft)
+        value = base.loc + jnp.fft.irfft(root * jnp.fft.rfft(free), size)
+        logs = jnp.log(root)[..., np.minimum(np.arange(size), size - np.arange(size))]
+    else:
+        lower = jnp.tril(base.scale_tril)
+        value = base.loc + jnp.einsum("...ij,...j->...i", lower, free)
+        logs = jnp.log(jnp.diagonal(lower, axis1=-2, axis2=-1))
     return value, jnp.broadcast_to(logs, free.shape).sum(), dist.Normal().log_prob(free)
 
 
 def _wants_whitening(node: Node) -> bool:
     base = unwrapped(node.law)
     return (
-        type(base) is dist.MultivariateNormal
+        type(base) in (dist.MultivariateNormal, dist.CirculantNormal)
         and base.event_shape[0] >= WHITEN_FROM
         and "precision_matrix" not in vars(base)
         and node.scale is None
         and not is_masked(node.law)
-        and all(node.name not in getattr(e, "symbols", ()) for e in (base.loc, base.scale_tril))
+        and all(node.name not in each.symbols for each in leaves(base))
     )
 
 

@@ -35,7 +35,7 @@ def _tuning(centre: np.ndarray, root: np.ndarray, step_size: float) -> Tuning:
 
 def from_candidates(candidates: np.ndarray, session: Session, steps: int = 1000) -> Launch:
     """With no curvature to go by: a long warm-up from the better of some prior points."""
-    size, better = candidates.shape[1], candidates[: max(len(candidates) // 2, 1)]
+    size, better = candidates.shape[1], candidates[: max(len(candidates) // 2, 3)]
     dense = size <= _DENSE_METRIC
     tuning = _tuning(np.zeros(size), np.eye(size) if dense else np.ones(size), 0.05)
     points = better[np.arange(session.chains) % len(better)]
@@ -92,9 +92,9 @@ def _relaunched(launch: Launch, chains: Chains, session: Session) -> Launch:
 
 
 def by_nuts(
-    part: Part, kernel: Kernel, name: str, launch: Launch, session: Session
+    part: Part, kernel: Kernel, name: str, launch: Launch, session: Session, thinning: int = 1
 ) -> tuple[Chains, Convergence]:
-    thinning, caution, runner = 1, 0, None
+    caution, runner = 0, None
     for attempt in range(MAX_ATTEMPTS):
         tuning = launch.tuning._replace(acceptance=np.float64(ACCEPTANCES[caution]))
         is_gibbs = part.style == "gibbs"
@@ -114,7 +114,7 @@ def by_nuts(
         if not verdict.faults or attempt == MAX_ATTEMPTS - 1:
             break
         smaller = verdict.diverged and caution < len(ACCEPTANCES) - 1
-        longer = min(math.ceil(1.5 * verdict.shortfall), 4, MAX_THINNING // thinning)
+        longer = math.ceil(min(1.5 * verdict.shortfall, 4, MAX_THINNING // thinning))
         longer = longer if verdict.shortfall > 1 and not (smaller and not attempt) else 1
         expected = (time.perf_counter() - began) * longer * (2 if smaller else 1)
         if (longer == 1 and not smaller) or expected > session.seconds_left:

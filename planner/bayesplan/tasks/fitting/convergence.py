@@ -30,6 +30,8 @@ class Convergence(Frozen):
     divergences: int
     saturations: int
     """Transitions that stopped at the greatest tree depth."""
+    failed_solves: int
+    """Draws for which an iterative solve did not reach its tolerance."""
 
     @property
     def diverged(self) -> bool:
@@ -48,6 +50,7 @@ class Convergence(Frozen):
             (self.rhat > MAX_RHAT, f"R-hat is {self.rhat:.3f} for {self.worst} (limit {MAX_RHAT})"),
             (ess < needed, f"the smallest ESS is {ess:.0f} (needed {needed})"),
             (self.diverged, f"{self.divergences:,} of {self.transitions:,} transitions diverged"),
+            (self.failed_solves > 0, f"{self.failed_solves:,} solves missed their tolerance"),
         )
         return [text for failed, text in checks if failed]
 
@@ -55,6 +58,7 @@ class Convergence(Frozen):
 def judge(chains: Chains, coordinates: Coordinates, sampler: str) -> Convergence:
     found = diagnose(chains.points)
     rhat = np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf)  # a coordinate that never moved
+    firsts = [each.reshape(*each.shape[:2], -1)[..., :1] for each in chains.blocks.values()]
     return Convergence(
         variables=coordinates.names,
         sampler=sampler,
@@ -68,4 +72,5 @@ def judge(chains: Chains, coordinates: Coordinates, sampler: str) -> Convergence
         acceptance=chains.stats["acceptance_rate"].mean(),
         divergences=chains.divergences,
         saturations=chains.saturations,
+        failed_solves=max((int(np.isnan(each).sum()) for each in firsts), default=0),
     )

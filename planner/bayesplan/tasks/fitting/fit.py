@@ -9,9 +9,10 @@ from bayesplan_backends.samplers.target import Chains
 
 from ...graph import Values
 from ...planning import Part
+from ...planning.points import COUNT
 from ...planning.self_check import self_check
 from .by_independence import by_independence
-from .by_nuts import by_nuts, from_survey
+from .by_nuts import by_nuts, from_candidates, from_survey
 from .convergence import Convergence
 from .drawing import draw_back
 from .gibbs_block import PartBlock
@@ -46,20 +47,28 @@ def _extremes(chains: Chains) -> np.ndarray:
     return points[[scores.min(axis=1).argmin(), scores.max(axis=1).argmax()]]
 
 
-def _sampled(part: Part, session: Session) -> Fit | None:
-    with session.phase("modes"):
-        found = survey(part, session)
-        if (focused := part.near(found.modes[0].point)) is not part:
-            part, found = focused, survey(focused, session)
-    outcome = by_independence(part, found.modes, session) if part.tries_independence else None
-    if outcome is None:
-        is_gibbs = part.style == "gibbs"
-        kernel = kernels.hmc_gibbs(PartBlock(part)) if is_gibbs else kernels.nuts(part.target.log_density)
+def _chains(part: Part, session: Session) -> tuple[Part, Chains, Convergence]:
+    if all(offer.elimination.integrates for offer in part.offers):
+        with session.phase("modes"):
+            found = survey(part, session)
+            if (focused := part.near(found.modes[0].point)) is not part:
+                part, found = focused, survey(focused, session)
+        if part.tries_independence and (outcome := by_independence(part, found.modes, session)):
+            return part, *outcome
         launch = from_survey(part, found, session)
-        outcome = by_nuts(part, kernel, "HMCGibbs" if is_gibbs else "NUTS", launch, session)
-        if outcome[1].acceptance == 0 and not is_gibbs:
-            raise gradient_error(part, launch.points[0])
-    chains, verdict = outcome
+    else:  # no marginal to climb
+        launch = from_candidates(part.coordinates.unconstrain(part.problem.points, COUNT), session, 200)
+    if part.style == "gibbs":
+        block = PartBlock(part, launch.points[0])
+        return part, *by_nuts(part, kernels.hmc_gibbs(block), "HMCGibbs", launch, session, block.transitions)
+    chains, verdict = by_nuts(part, kernels.nuts(part.target.log_density), "NUTS", launch, session)
+    if verdict.acceptance == 0:
+        raise gradient_error(part, launch.points[0])
+    return part, chains, verdict
+
+
+def _sampled(part: Part, session: Session) -> Fit | None:
+    part, chains, verdict = _chains(part, session)
     with session.phase("diagnostics"):
         if not verdict.faults and _inaccurate(part, _extremes(chains), session):
             return None

@@ -22,27 +22,33 @@ class KeyNoise:
 
 
 class PartBlock:
-    def __init__(self, part: Part) -> None:
-        self._part, graph = part, part.problem.graph
-        self._nodes = [graph[name] for offer in part.offers for name in offer.variables]
-        self._density = Density(part.problem.terms)
-        self._starts = np.cumsum([0, *(node.value.size for node in self._nodes)])
-        self.size = int(self._starts[-1])
+    def __init__(self, part: Part, near: np.ndarray) -> None:
+        self._part, self._density = part, Density(part.problem.terms)
+        rest, _ = part.coordinates.constrain(near[None])
+        self._steps = [offer.elimination.step(rest) for offer in part.offers]
+        self._ends = np.cumsum([step.size for step in self._steps])
+        self.size = int(self._ends[-1]) + 1  # the last element counts transitions
+        # One NUTS transition does not forget its start; where draws are dear, several share one.
+        self.transitions = 3 if part.block_seconds > 20 * self._density.seconds + 1e-3 else 1
 
     def update(self, key: Array, point: Array, state: Array) -> Array:
-        rest, _ = self._part.coordinates.constrain(point[None])
-        noise, drawn = KeyNoise(key), {}
-        for block in self._part.given(rest, 1):
-            drawn |= block.draw(noise, 1)[0]
-        return jnp.concatenate([drawn[node.name].ravel() for node in self._nodes])
+        def redrawn() -> Array:
+            rest, noise = self._part.coordinates.constrain(point[None])[0], KeyNoise(key)
+            return jnp.concatenate([step.draw(rest, noise) for step in self._steps])
+
+        blocks = jax.lax.cond(state[-1] == 0, redrawn, lambda: state[:-1])
+        return jnp.append(blocks, (state[-1] + 1) % self.transitions)
+
+    def _latents(self, point: Array, state: Array) -> tuple[Values, Values, Array]:
+        (rest, log_jacobian), blocks = self._part.coordinates.constrain(point[None]), {}
+        for step, own in zip(self._steps, jnp.split(state, self._ends)):
+            values, volume = step.values(rest, own)
+            blocks, log_jacobian = blocks | values, log_jacobian + volume
+        return rest, blocks, log_jacobian
 
     def values(self, point: Array, state: Array) -> Values:
-        return {
-            node.name: state[start:stop].reshape(node.shape)
-            for node, start, stop in zip(self._nodes, self._starts, self._starts[1:])
-        }
+        return {name: value[0] for name, value in self._latents(point, state)[1].items()}
 
     def log_density(self, point: Array, state: Array) -> Array:
-        rest, log_jacobian = self._part.coordinates.constrain(point[None])
-        blocks = {name: value[None] for name, value in self.values(point, state).items()}
+        rest, blocks, log_jacobian = self._latents(point, state)
         return (self._density(rest | blocks, 1) + log_jacobian)[0]

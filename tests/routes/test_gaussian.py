@@ -1,0 +1,37 @@
+import jax
+import numpy as np
+import pytest
+
+from tests.oracles import dense_gaussian, parts_of
+from tests.routes.gaussian_models import MODELS
+
+REST = {"s": 0.7, "t": 1.3}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_block_is_found_and_equals_the_dense_gaussian(name):
+    (part,) = parts_of(MODELS[name])
+    assert set(part.coordinates.names) == set(REST)
+    (offer,) = part.offers
+    log_marginal, mean, covariance, flattened = dense_gaussian(MODELS[name], offer.variables, REST)
+
+    rest = {key: np.array([value]) for key, value in REST.items()}
+    conditional = offer.elimination.given(rest, 1)
+    assert conditional.log_marginal + part.rest(rest, 1) == pytest.approx(log_marginal, abs=1e-7)
+    count = 4000
+    draws = flattened(conditional.draw(np.random.default_rng(1), count)[0])
+    white = np.linalg.solve(np.linalg.cholesky(covariance), (draws - mean).T)
+    assert np.abs(white.mean(axis=1)).max() < 5 / np.sqrt(count)
+    assert np.abs(np.atleast_2d(np.cov(white)) - np.eye(len(mean))).max() < 7 / np.sqrt(count)
+
+
+@pytest.mark.parametrize(
+    "name", ["hierarchy", "by_covariance", "trend_from_innovations", "centred_process", "wide"]
+)
+def test_the_compiled_gradient_equals_differences_of_the_numpy_density(name):
+    (part,) = parts_of(MODELS[name])
+    point, density = np.array([-0.2, 0.3]), part.target.log_density
+    value, gradient = jax.jit(jax.value_and_grad(lambda x: density(x[None])[0]))(point)
+    steps = 1e-5 * np.eye(2)
+    assert value == pytest.approx(density(point[None])[0], abs=1e-8)
+    assert gradient == pytest.approx((density(point + steps) - density(point - steps)) / 2e-5, 1e-5)
