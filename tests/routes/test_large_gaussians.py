@@ -169,3 +169,15 @@ def test_a_solve_that_misses_its_tolerance_is_never_passed_off_as_a_draw(
     monkeypatch.setattr(conjugate_gradients, "MAX_STEPS", 2)
     with pytest.raises(bp.ConvergenceError, match="solves missed their tolerance"):
         plan.run()
+
+
+def test_a_long_smooth_chain_equals_the_kalman_filter():
+    size, step, noise = 20_000, 1e-3, 0.5
+    level, variance, expected = 0.0, 0.0, 0.0
+    for y in np.sin(np.arange(size) / 9):
+        variance += step**2
+        total = variance + noise**2
+        expected -= (np.log(2 * np.pi * total) + (y - level) ** 2 / total) / 2
+        level, variance = level + variance / total * (y - level), variance * noise**2 / total
+    (block,) = part_for(SPELLINGS["chain"][0], size).given({"s": np.r_[step], "t": np.r_[noise]}, 1)
+    assert block.log_marginal == pytest.approx(expected, abs=1e-4)

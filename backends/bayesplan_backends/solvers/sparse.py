@@ -25,7 +25,8 @@ def _distinct_rows(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarr
     matrix.sum_duplicates()
     counts = np.diff(matrix.indptr)
     scale = np.abs(np.append(matrix.data, 1.0)[matrix.indptr[:-1]])
-    scale[(scale == 0) | (counts == 0)] = 1.0
+    # Scales square at each round of a chain; left apart from their values they would underflow.
+    scale[(scale < 1e-20) | (scale > 1e20) | (counts == 0)] = 1.0
     data = matrix.data / np.repeat(scale, counts)
     # Rows are compared by a 64-bit hash of their bits.
     salt = np.random.default_rng(0).integers(2**64, size=matrix.shape[1], dtype=np.uint64)

@@ -10,12 +10,12 @@ from bayesplan_backends.samplers.target import Chains
 from ...graph import Values
 from ...planning import Part
 from ...planning.points import COUNT
-from ...planning.self_check import self_check
 from .by_independence import by_independence
 from .by_nuts import by_nuts, from_candidates, from_survey
 from .convergence import Convergence
 from .drawing import draw_back
 from .gibbs_block import PartBlock
+from .recheck import stayed_accurate
 from .session import Session
 from .starts import gradient_error, survey
 
@@ -25,26 +25,6 @@ class Fit(NamedTuple):
     stats: dict[str, np.ndarray]
     convergence: Convergence | None
     """None where no chain was run."""
-
-
-def _inaccurate(part: Part, points: np.ndarray, session: Session) -> bool:
-    """The plan's own check again, where the posterior turned out to be."""
-    values, _ = part.coordinates.constrain(points)
-    for offer in part.offers:
-        if not (check := self_check(offer, values, slack=0.05)).holds:
-            session.events.append(
-                f"Dropped the {offer.route} route: within the posterior it was off by"
-                f" {check.departure:.2g} in log density. Its latents were sampled."
-            )
-            return True
-    return False
-
-
-def _extremes(chains: Chains) -> np.ndarray:
-    """The draws that reach furthest from the rest."""
-    points = chains.points.reshape(-1, chains.points.shape[2])
-    scores = (points - np.median(points, axis=0)) / (points.std(axis=0) + 1e-300)
-    return points[[scores.min(axis=1).argmin(), scores.max(axis=1).argmax()]]
 
 
 def _chains(part: Part, session: Session) -> tuple[Part, Chains, Convergence]:
@@ -70,7 +50,7 @@ def _chains(part: Part, session: Session) -> tuple[Part, Chains, Convergence]:
 def _sampled(part: Part, session: Session) -> Fit | None:
     part, chains, verdict = _chains(part, session)
     with session.phase("diagnostics"):
-        if not verdict.faults and _inaccurate(part, _extremes(chains), session):
+        if not verdict.faults and not stayed_accurate(part, chains, session):
             return None
     kept = slice(None, None, session.judged_draws // session.draws)
 
