@@ -27,7 +27,9 @@ def dense_gaussian(model, block, rest):
     def density(flat):
         free = unravel(flat)
         values = {name: transforms[name](free[name]) for name in block}
-        volume = sum(transforms[k].log_abs_det_jacobian(free[k], values[k]).sum().real for k in block)
+        volume = sum(
+            transforms[k].log_abs_det_jacobian(free[k], values[k]).sum().real for k in block
+        )
         return log_density(model, (), {}, rest | values)[0] + volume
 
     expansion = jax.jit(lambda x: (*jax.value_and_grad(density)(x), jax.hessian(density)(x)))

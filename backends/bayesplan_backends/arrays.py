@@ -27,6 +27,14 @@ def detached(array: Array) -> Array:
     return jax.lax.stop_gradient(array) if is_traced(array) else array
 
 
+def with_rows(array: Array, rows: np.ndarray, values: Array) -> Array:
+    """The array with some rows replaced. A NumPy array is changed in place."""
+    if is_traced(array, values):
+        return jnp.asarray(array).at[rows].set(values)
+    array[rows] = values
+    return array
+
+
 def compact(array: np.ndarray) -> np.ndarray:
     """Undo a broadcast: every repeated axis shrinks to length one."""
     if 0 not in array.strides:

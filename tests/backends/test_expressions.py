@@ -21,16 +21,29 @@ def mixed_scan(x, reverse):
 
 
 FUNCTIONS = {
-    "arithmetic": lambda x: (x**-2 + abs(x) ** 0.3 - x % 0.4, (9 * x).astype(int) // 2, jnp.round(x)),
+    "arithmetic": lambda x: (
+        x**-2 + abs(x) ** 0.3 - x % 0.4,
+        (9 * x).astype(int) // 2,
+        jnp.round(x),
+    ),
     "special": lambda x: (special.gammaln(x * x), special.log_ndtr(x), special.xlogy(0 * x, x)),
     "softmax": lambda x: (jax.nn.softmax(x), jax.nn.softplus(x), special.logsumexp(x, 0)),
-    "selection": lambda x: (jnp.clip(x, -0.5, x[0]), lax.select_n((x > 0) + 1 * (x > 1), x, -x, x * x)),
+    "selection": lambda x: (
+        jnp.clip(x, -0.5, x[0]),
+        lax.select_n((x > 0) + 1 * (x > 1), x, -x, x * x),
+    ),
     "fixed_gather": lambda x: (x[INDEX], x[:, INDEX], x[INDEX, INDEX], x[::-1, 1::2]),
     "moving_gather": lambda x: (x[x.argmax(0)], jnp.take_along_axis(x, x.argsort(1), 1)),
     "gather_beyond": lambda x: (x.at[INDEX + 1].get(mode="fill", fill_value=7.0), x[INDEX + 5]),
-    "scatter": lambda x: (x.at[INDEX, 1].add(x[0]), x.at[INDEX + 1].mul(2.0), x.at[1:, 2].set(x[0, 0])),
+    "scatter": lambda x: (
+        x.at[INDEX, 1].add(x[0]),
+        x.at[INDEX + 1].mul(2.0),
+        x.at[1:, 2].set(x[0, 0]),
+    ),
     "moving_scatter": lambda x: jax.vmap(lambda row: row.at[row.argmin()].add(1.0))(x),
-    "slices": lambda x: lax.dynamic_update_slice(x, lax.dynamic_slice(x, (x.argmax(), 1), (2, 2)), (0, 9)),
+    "slices": lambda x: lax.dynamic_update_slice(
+        x, lax.dynamic_slice(x, (x.argmax(), 1), (2, 2)), (0, 9)
+    ),
     "padding": lambda x: lax.pad(x, x[0, 0], [(-1, 2, 1), (1, -1, 0)]),
     "joining": lambda x: (jnp.stack([x, np.ones((3, 4))], 1), jnp.tile(x, 2), jnp.split(x, [1], 1)),
     "products": lambda x: (x @ x.T, np.ones((2, 3)) @ x[:, 0], jnp.einsum("ij,ij,kj->ik", x, x, x)),

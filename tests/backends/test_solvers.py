@@ -26,7 +26,9 @@ def torus(side):
 
 def crossed():
     rng = np.random.default_rng(0)
-    design = np.hstack([np.eye(n)[rng.integers(n, size=300)] for n in (90, 25)] + [np.ones((300, 1))])
+    design = np.hstack(
+        [np.eye(n)[rng.integers(n, size=300)] for n in (90, 25)] + [np.ones((300, 1))]
+    )
     return design.T @ design
 
 
@@ -63,7 +65,9 @@ class Iterated(NamedTuple):
 
     def solve(self, right):
         action = lambda v: v @ self.matrix, self.matrix.diagonal()[None]  # noqa: E731
-        found = conjugate_gradients.conditioning(*action, np.random.default_rng(3).normal(size=right.T[:1].shape))
+        found = conjugate_gradients.conditioning(
+            *action, np.random.default_rng(3).normal(size=right.T[:1].shape)
+        )
         return conjugate_gradients.solve(*action, right.T, found.tolerance).T
 
     def draw(self, noise):

@@ -36,7 +36,9 @@ def graph_of(x=X, group=GROUP, y=Y, **more):
     ],
 )
 def test_data_as_users_hold_it_gives_the_same_density(columns):
-    assert bp.log_joint(bp.from_numpyro(regression, *columns), POINT) == bp.log_joint(graph_of(), POINT)
+    assert bp.log_joint(bp.from_numpyro(regression, *columns), POINT) == bp.log_joint(
+        graph_of(), POINT
+    )
 
 
 def test_a_table_stays_a_table_for_a_model_that_wants_one():
@@ -114,7 +116,9 @@ def test_holes_under_a_mask_are_as_if_dropped_gradients_included():
     dropped = graph_of(*(np.array(each)[seen] for each in (X, GROUP, Y)))
     point = jax.tree.map(jnp.asarray, {"a": np.array(POINT["a"]), "b": 0.7})
     first, second = (jax.value_and_grad(bp.log_joint, 1)(each, point) for each in (masked, dropped))
-    np.testing.assert_allclose(np.hstack(jax.tree.leaves(first)), np.hstack(jax.tree.leaves(second)))
+    np.testing.assert_allclose(
+        np.hstack(jax.tree.leaves(first)), np.hstack(jax.tree.leaves(second))
+    )
     np.testing.assert_allclose(*(bp.compile(each).run().draws["b"] for each in (masked, dropped)))
 
 
@@ -127,6 +131,8 @@ def test_obs_mask_imputes_the_missing_values():
     def model():
         mu = sample("mu", dist.Normal())
         with numpyro.plate("row", 3):
-            sample("y", dist.Normal(mu, 1.0), obs=np.array([3.0, 0.0, 0.0]), obs_mask=np.arange(3) != 1)
+            sample(
+                "y", dist.Normal(mu, 1.0), obs=np.array([3.0, 0.0, 0.0]), obs_mask=np.arange(3) != 1
+            )
 
     assert_moments(fitted(model).draws["y"][..., 1], 1.0, np.sqrt(4 / 3))

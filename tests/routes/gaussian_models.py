@@ -44,7 +44,8 @@ def see(mean, scale):
 
 def through(name, function, *shape):
     MODELS[name] = lambda: see(
-        function(white("x", *shape), sample("s", dist.HalfNormal(1.0))), sample("t", dist.HalfCauchy(1.0))
+        function(white("x", *shape), sample("s", dist.HalfNormal(1.0))),
+        sample("t", dist.HalfCauchy(1.0)),
     )
 
 
@@ -76,7 +77,11 @@ for name, function, *shape in [
     ("kernel_unknown", lambda x, s: jnp.convolve(TIMES * s, x, mode="same"), 4),
     ("solve", lambda x, s: X @ jnp.linalg.solve(COVARIANCE + s * np.eye(3), x), 3),
     ("fixed_solve", lambda x, s: s * jnp.linalg.solve(RING + 3 * np.eye(N), x), N),
-    ("cho_solve", lambda x, s: X @ jax.scipy.linalg.cho_solve((s * np.tril(COVARIANCE), True), x), 3),
+    (
+        "cho_solve",
+        lambda x, s: X @ jax.scipy.linalg.cho_solve((s * np.tril(COVARIANCE), True), x),
+        3,
+    ),
     ("where_on_data", lambda x, s: jnp.where(SEEN, x[0], s * x[GROUP]), 5),
     ("where_on_a_scale", lambda x, s: jnp.where(s > TIMES, x[0], x[GROUP]), 5),
     ("cond", lambda x, s: jax.lax.cond(s > 1, lambda: X @ x, lambda: x[GROUP % 3]), 3),
@@ -139,7 +144,9 @@ def by_scaled_precision(s, t):
 
 @model
 def correlated_noise(s, t):
-    noise = dist.MultivariateNormal(white("x", 3), scale_tril=np.tril(COVARIANCE) * t + s * np.eye(3))
+    noise = dist.MultivariateNormal(
+        white("x", 3), scale_tril=np.tril(COVARIANCE) * t + s * np.eye(3)
+    )
     sample("y", noise, obs=X)
 
 
@@ -192,7 +199,9 @@ def intrinsic_field(s, t):
 @model
 def quadratic_factor(s, t):
     x = flat("x", 3)
-    numpyro.factor("prior", -0.5 * s * x @ COVARIANCE @ x + x.sum() - 0.1 * x[0] * x[1] - x[2] ** 2.0)
+    numpyro.factor(
+        "prior", -0.5 * s * x @ COVARIANCE @ x + x.sum() - 0.1 * x[0] * x[1] - x[2] ** 2.0
+    )
     see(X @ x, t)
 
 
@@ -290,4 +299,8 @@ def complex_gains(s, t):
 @model
 def scalars_in_a_loop(s, t):
     effects = [sample(f"a{k}", dist.Normal(k, s)) for k in range(12)]
-    see(sum(effect * TIMES ** (k / 12) for k, effect in enumerate(effects)) + jnp.stack(effects)[GROUP], t)
+    see(
+        sum(effect * TIMES ** (k / 12) for k, effect in enumerate(effects))
+        + jnp.stack(effects)[GROUP],
+        t,
+    )

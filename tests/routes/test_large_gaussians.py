@@ -32,7 +32,9 @@ def kernel(s, n):
 SPELLINGS = {
     "chain": [
         lambda s, n: sample("x", dist.GaussianRandomWalk(s, n)),
-        lambda s, n: sample("x", dist.GaussianStateSpace(n, np.eye(1), scale_tril=s * np.eye(1)))[:, 0],
+        lambda s, n: sample("x", dist.GaussianStateSpace(n, np.eye(1), scale_tril=s * np.eye(1)))[
+            :, 0
+        ],
         in_scan,
         lambda s, n: jnp.cumsum(s * white("x", n)),
         lambda s, n: jax.lax.scan(lambda c, e: (c + s * e,) * 2, 0.0, white("x", n))[1],
@@ -44,7 +46,9 @@ SPELLINGS = {
     ],
     "process": [
         lambda s, n: sample("x", dist.MultivariateNormal(0.0, kernel(s, n))),
-        lambda s, n: sample("x", dist.MultivariateNormal(scale_tril=jnp.linalg.cholesky(kernel(s, n)))),
+        lambda s, n: sample(
+            "x", dist.MultivariateNormal(scale_tril=jnp.linalg.cholesky(kernel(s, n)))
+        ),
         lambda s, n: jnp.linalg.cholesky(kernel(s, n)) @ white("x", n),
     ],
 }
@@ -95,7 +99,9 @@ def test_a_lattice_is_not_factorised_densely():
 
 SIDE = 16
 FILTER = 3 / (1 + np.hypot(*np.meshgrid(np.fft.rfftfreq(SIDE), np.fft.fftfreq(SIDE))) * SIDE)
-BLUR = np.fft.irfft2(FILTER * np.fft.rfft2(np.eye(SIDE**2).reshape(-1, SIDE, SIDE))).reshape(SIDE**2, -1)
+BLUR = np.fft.irfft2(FILTER * np.fft.rfft2(np.eye(SIDE**2).reshape(-1, SIDE, SIDE))).reshape(
+    SIDE**2, -1
+)
 PIXELS = 1.5 * BLUR @ RNG.normal(size=SIDE**2) + 0.3 * RNG.normal(size=SIDE**2)
 SEEN = np.flatnonzero(np.arange(SIDE**2) % 37 > 7)
 
@@ -104,7 +110,9 @@ def field(seen=slice(None), mean=False):
     def model():
         s = sample("s", dist.LogNormal())
         sky = jnp.fft.irfft2(s * FILTER * jnp.fft.rfft2(white("x", SIDE, SIDE))).ravel()
-        sample("y", dist.Normal((sky + (white("mean") if mean else 0))[seen], 0.3), obs=PIXELS[seen])
+        sample(
+            "y", dist.Normal((sky + (white("mean") if mean else 0))[seen], 0.3), obs=PIXELS[seen]
+        )
 
     return model
 
@@ -138,7 +146,9 @@ def test_conjugate_gradients_draw_from_the_dense_gaussian(
     (offer,) = parts_of(field(SEEN, mean=True), "gibbs")[0].offers
     assert f"conjugate gradients, {preconditioner}" in offer.method
     _, mean, covariance, flattened = dense_gaussian(field(SEEN, True), offer.variables, {"s": 1.2})
-    drawn, _ = offer.elimination.given({"s": np.array([1.2])}, 1).draw(np.random.default_rng(1), 400)
+    drawn, _ = offer.elimination.given({"s": np.array([1.2])}, 1).draw(
+        np.random.default_rng(1), 400
+    )
     whitened = np.linalg.solve(np.linalg.cholesky(covariance), (flattened(drawn) - mean).T)
     assert np.abs(whitened.mean(axis=1)).max() < 4.5 / 20
     assert np.abs(whitened.std(axis=1) - 1).max() < 4.5 / 28
@@ -165,7 +175,9 @@ def test_such_a_field_cannot_be_forced_to_collapse(too_large_to_factorise):
 def test_a_solve_that_misses_its_tolerance_is_never_passed_off_as_a_draw(
     too_large_to_factorise, monkeypatch
 ):
-    plan = bp.compile(bp.from_numpyro(field(SEEN)), bp.PosteriorTask(max_seconds=1), strategy="gibbs")
+    plan = bp.compile(
+        bp.from_numpyro(field(SEEN)), bp.PosteriorTask(max_seconds=1), strategy="gibbs"
+    )
     monkeypatch.setattr(conjugate_gradients, "MAX_STEPS", 2)
     with pytest.raises(bp.ConvergenceError, match="solves missed their tolerance"):
         plan.run()

@@ -54,7 +54,11 @@ def test_another_process_that_used_jax_first_gets_the_same_draws_and_stays_quiet
     )
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     record = result.record
-    expected = [result.draws["theta"].sum().hex(), record.model_fingerprint, record.data_fingerprint]
+    expected = [
+        result.draws["theta"].sum().hex(),
+        record.model_fingerprint,
+        record.data_fingerprint,
+    ]
     assert (ran.stdout.split(), ran.stderr) == (expected, "")
 
 
@@ -79,7 +83,9 @@ def test_the_summary_holds_the_usual_statistics(result):
     assert row["q95"] == pytest.approx(np.quantile(draws, 0.95))
     assert row["mcse"] == pytest.approx(array_stats.mcse(draws, method="mean"))
     assert row["ess_bulk"] == pytest.approx(array_stats.ess(draws, method="bulk"))
-    assert row["ess_tail"] == pytest.approx(array_stats.ess(draws, method="tail", prob=(0.05, 0.95)))
+    assert row["ess_tail"] == pytest.approx(
+        array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+    )
     assert row["rhat"] == pytest.approx(array_stats.rhat(draws))
     assert list(result.summary("tau")) == ["tau"]
 

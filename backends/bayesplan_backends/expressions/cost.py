@@ -23,7 +23,9 @@ def _seconds(name: str, params: dict[str, Any], args: list[Any], results: list[A
     size = max((math.prod(each.shape) for each in results), default=0)
     if bodies := list(jaxprs_in_params(params)):
         once = sum(
-            _seconds(e.primitive.name, e.params, [v.aval for v in e.invars], [v.aval for v in e.outvars])
+            _seconds(
+                e.primitive.name, e.params, [v.aval for v in e.invars], [v.aval for v in e.outvars]
+            )
             for body in bodies
             for e in opened(body)[0].eqns
         )

@@ -71,7 +71,9 @@ def last_uses(ops: Sequence[Op], keep: Iterable[Expr]) -> list[list[Expr]]:
     return dead
 
 
-def run(outputs: Sequence[Expr], env: dict[Expr, Any], ops: Sequence[Op] | None = None) -> list[Any]:
+def run(
+    outputs: Sequence[Expr], env: dict[Expr, Any], ops: Sequence[Op] | None = None
+) -> list[Any]:
     """The values of `outputs` given `env`, which is consumed."""
     if ops is None:
         ops = operations(outputs, lambda expr: expr in env or expr.is_constant)

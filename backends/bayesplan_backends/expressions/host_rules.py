@@ -127,7 +127,9 @@ def _broadcast(op: Op, x: np.ndarray) -> np.ndarray:
 
 def _iota(op: Op) -> np.ndarray:
     axis = op.params["dimension"]
-    return np.arange(op.shape[axis]).reshape(*[1] * (axis + 1), -1, *[1] * len(op.shape[axis + 1 :]))
+    return np.arange(op.shape[axis]).reshape(
+        *[1] * (axis + 1), -1, *[1] * len(op.shape[axis + 1 :])
+    )
 
 
 def _slice(op: Op, x: np.ndarray) -> np.ndarray:

@@ -45,9 +45,11 @@ def _positions(
     return np.broadcast_to(positions, full), np.broadcast_to(inside, full)
 
 
-def positions(op: Op, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def positions(
+    op: Op, indices: np.ndarray, *, remember: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """For each element of a gather's result or a scatter's updates, its place in the operand."""
-    if "positions" in op.memo:
+    if remember and "positions" in op.memo:
         return op.memo["positions"]
     numbers, operand = op.params["dimension_numbers"], op.args[0].shape
     if op.name == "gather":
@@ -60,7 +62,7 @@ def positions(op: Op, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     paired = dict(zip(numbers.operand_batching_dims, partners))
     kept = [axis for axis in range(len(operand)) if axis not in dropped and axis not in paired]
     found = _positions(operand, indices, shape, dict(zip(axes, kept)), indexed, paired)
-    if op.args[1].is_constant:
+    if remember and op.args[1].is_constant:
         op.memo["positions"] = found
     return found
 

@@ -31,12 +31,21 @@ class Body:
         fixed, carried = scan_layout(op.params)
         moving = fixed + carried
         self.length, self.reverse = op.params["length"], op.params["reverse"]
-        self.fixed, self.initial, self.series = op.args[:fixed], op.args[fixed:moving], op.args[moving:]
+        self.fixed, self.initial, self.series = (
+            op.args[:fixed],
+            op.args[fixed:moving],
+            op.args[moving:],
+        )
         tag = next(_bodies)
         inputs = [
-            symbol(f"{tag} {k}", arg.shape[k >= moving :], arg.dtype) for k, arg in enumerate(op.args)
+            symbol(f"{tag} {k}", arg.shape[k >= moving :], arg.dtype)
+            for k, arg in enumerate(op.args)
         ]
-        self.constants, self.carries, self.steps = inputs[:fixed], inputs[fixed:moving], inputs[moving:]
+        self.constants, self.carries, self.steps = (
+            inputs[:fixed],
+            inputs[fixed:moving],
+            inputs[moving:],
+        )
         results = inline(op.params["jaxpr"], inputs)
         self.updates, self.emitted = results[:carried], results[carried:]
 
@@ -66,7 +75,9 @@ def _recur(body: Body, group: list[int], initial: list, fixed: dict, varying: di
     carries, updates = [body.carries[k] for k in group], [body.updates[k] for k in group]
     if len(group) == 1 and (increment := _increment(carries[0], updates[0])):
         counts = jnp.arange(1, body.length + 1, dtype=carries[0].dtype)
-        counts = jnp.expand_dims(counts[::-1] if body.reverse else counts, range(1, carries[0].ndim + 1))
+        counts = jnp.expand_dims(
+            counts[::-1] if body.reverse else counts, range(1, carries[0].ndim + 1)
+        )
         return [initial[0] + counts * replay([increment], {})[0]]
     # Whatever varies by step but does not read these carries is computed before the loop.
     looped = frozenset().union(*(carry.symbols for carry in carries))

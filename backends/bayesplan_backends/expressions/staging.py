@@ -38,7 +38,9 @@ def rewrite(
     any_constant = any(expr.is_constant for expr in replaced)
 
     def unaffected(expr: Expr) -> bool:
-        return expr in replaced or (expr.is_constant if any_constant else not expr.symbols & symbols)
+        return expr in replaced or (
+            expr.is_constant if any_constant else not expr.symbols & symbols
+        )
 
     for op in operations(jax.tree.leaves(outputs), unaffected):
         changed = op.on([new.get(arg, arg) for arg in op.args])

@@ -62,7 +62,9 @@ def adapt(
 ) -> tuple[Proposal, Weights]:
     """The best of a few proposals, each fitted to all the points that those before it drew."""
     size = target.dimension
-    count = int(np.clip(0.5 * _SPARE_SECONDS / target.seconds, 150 + 10 * size**2, 2000 + 100 * size))
+    count = int(
+        np.clip(0.5 * _SPARE_SECONDS / target.seconds, 150 + 10 * size**2, 2000 + 100 * size)
+    )
     count = min(count, 3000 + 100 * size)
     good = 0.92 if count * target.seconds < _SPARE_SECONDS else 0.8
     proposals, tried = [Proposal.around(modes)], []

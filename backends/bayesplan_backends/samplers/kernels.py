@@ -117,7 +117,10 @@ def hmc_gibbs(block: GibbsBlock) -> Kernel:
             return dist.Normal().expand([size]).to_event(1).mask(False)
 
         def model() -> None:
-            u, state = numpyro.sample("u", flat(len(start.u))), numpyro.sample("x", flat(block.size))
+            u, state = (
+                numpyro.sample("u", flat(len(start.u))),
+                numpyro.sample("x", flat(block.size)),
+            )
             numpyro.factor("density", block.log_density(tuning.coloured(u), state))
 
         def update(rng_key: Array, gibbs_sites: dict, hmc_sites: dict) -> dict[str, Array]:
@@ -130,7 +133,9 @@ def hmc_gibbs(block: GibbsBlock) -> Kernel:
         def step(state: Any) -> tuple[Any, dict[str, Any]]:
             state = sampler.sample(state, (), {})
             point = tuning.coloured(state.z["u"])
-            return state, _observed(state.hmc_state, point) | {"blocks": block.values(point, state.z["x"])}
+            return state, _observed(state.hmc_state, point) | {
+                "blocks": block.values(point, state.z["x"])
+            }
 
         return first, step
 

@@ -99,7 +99,9 @@ class Proposal:
         return replace(fitted, components=components)
 
 
-def _split(z: np.ndarray, weights: np.ndarray, components: tuple[Component, ...]) -> tuple[Component, ...]:
+def _split(
+    z: np.ndarray, weights: np.ndarray, components: tuple[Component, ...]
+) -> tuple[Component, ...]:
     """The heaviest component as two, moved apart the way that the points are most skewed."""
     first, *rest = sorted(components, key=lambda each: -each.weight)
     white = (z - first.mean) @ np.linalg.inv(first.lower).T

@@ -28,7 +28,9 @@ def _plain(tree: Any) -> Any:
 
 
 class Runner:
-    def __init__(self, kernel: Kernel, warmup: Warmup, tuning: Tuning, start: Start, size: int) -> None:
+    def __init__(
+        self, kernel: Kernel, warmup: Warmup, tuning: Tuning, start: Start, size: int
+    ) -> None:
         """`size` is the number of values recorded at a step."""
         self.warmup, self._turn = warmup, int(np.clip(2**19 // size, 1, 250))
         self._blank = jax.tree.map(
@@ -42,9 +44,13 @@ class Runner:
 
             def body(state: Any) -> tuple[Any, Any]:
                 typed = jax.tree.map(
-                    lambda x, like: jax.random.wrap_key_data(x, impl="threefry2x32")
-                    if x.shape != jnp.shape(like) else x,
-                    state, first,
+                    lambda x, like: (
+                        jax.random.wrap_key_data(x, impl="threefry2x32")
+                        if x.shape != jnp.shape(like)
+                        else x
+                    ),
+                    state,
+                    first,
                 )
                 return _plain(step(typed))
 
@@ -72,7 +78,9 @@ class Runner:
             state, done, count, trouble = self._blank, 0, 1, np.zeros(2, int)
             while done < total:
                 count, began = min(count, self._turn, total - done), time.perf_counter()
-                state, records = self._program(tuning, starts[number], state, np.bool_(not done), np.int64(count))
+                state, records = self._program(
+                    tuning, starts[number], state, np.bool_(not done), np.int64(count)
+                )
                 records = jax.tree.map(lambda array: np.asarray(array)[:count], records)
                 steps = np.arange(done, done + count) - self.warmup.steps
                 saturated = records["n_steps"] >= 2**MAX_TREE_DEPTH - 1
@@ -85,7 +93,9 @@ class Runner:
                 workers.advance(count)
                 done += count
                 # The draws do not depend on where a turn ends, so its length may follow the clock.
-                count = int(np.clip(count * _TURN_SECONDS / (time.perf_counter() - began), 1, 2 * count))
+                count = int(
+                    np.clip(count * _TURN_SECONDS / (time.perf_counter() - began), 1, 2 * count)
+                )
             return trouble
 
         divergences, saturations = sum(workers.map(chain, range(len(starts))), np.zeros(2, int))

@@ -40,10 +40,14 @@ def _step(apply: Callable[[Array], Array], diagonal: Array, state: _State) -> tu
     smoothed = residual * (1 / diagonal)
     energy = inner(residual, smoothed)
     direction = smoothed + energy / (state.energy + 1e-300) * state.direction
-    return _State(state.solution + length * state.direction, residual, direction, energy, state.steps + 1), length
+    return _State(
+        state.solution + length * state.direction, residual, direction, energy, state.steps + 1
+    ), length
 
 
-def solve(apply: Callable[[Array], Array], diagonal: Array, right: Array, tolerance: float) -> Array:
+def solve(
+    apply: Callable[[Array], Array], diagonal: Array, right: Array, tolerance: float
+) -> Array:
     """Q^-1 right, with r' diagonal^-1 r below `tolerance` squared; NaN where that is not reached."""
     xp = namespace(right, diagonal)
 
@@ -57,7 +61,9 @@ def solve(apply: Callable[[Array], Array], diagonal: Array, right: Array, tolera
         while unfinished(state):
             state, _ = _step(apply, diagonal, state)
     residual = right - apply(state.solution)  # the true one: the recurrence can drift
-    return xp.where(inner(residual, residual / diagonal) < (10 * tolerance) ** 2, state.solution, np.nan)
+    return xp.where(
+        inner(residual, residual / diagonal) < (10 * tolerance) ** 2, state.solution, np.nan
+    )
 
 
 class Conditioning(NamedTuple):

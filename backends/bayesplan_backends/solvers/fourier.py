@@ -25,7 +25,9 @@ class Fourier:
     def transfer(self, response: Array) -> Array:
         """The eigenvalues of the convolution with this response to a unit impulse."""
         library = jnp.fft if is_traced(response) else scipy.fft
-        return library.rfftn(response.reshape(-1, *self.shape), axes=self._axes).reshape(len(response), -1)
+        return library.rfftn(response.reshape(-1, *self.shape), axes=self._axes).reshape(
+            len(response), -1
+        )
 
     def forward(self, fields: Array) -> Array:
         return self.transfer(fields) * self._scale

@@ -36,7 +36,9 @@ class _Front:
 def _tree(pattern: Pattern) -> tuple[np.ndarray, list[_Front]]:
     """Each variable's place in a minimum-degree order, and the fronts, children first."""
     size = pattern.size
-    links = sparse.csc_array((np.ones(len(pattern.rows)), (pattern.rows, pattern.columns)), (size, size))
+    links = sparse.csc_array(
+        (np.ones(len(pattern.rows)), (pattern.rows, pattern.columns)), (size, size)
+    )
     links = links + links.T
     # SuperLU supplies the order and the fill, from a stand-in matrix in which nothing cancels.
     stand_in = sparse.csc_array(sparse.diags_array(links.sum(axis=0) + 1e-3) - links)
@@ -63,7 +65,9 @@ def _tree(pattern: Pattern) -> tuple[np.ndarray, list[_Front]]:
 class _Assembly:
     """How one front gathers the matrix's entries and its children's updates."""
 
-    def __init__(self, front: _Front, rows: np.ndarray, columns: np.ndarray, children: list[int]) -> None:
+    def __init__(
+        self, front: _Front, rows: np.ndarray, columns: np.ndarray, children: list[int]
+    ) -> None:
         self.pivots, self.children = np.sort(front.pivots), children
         variables = np.r_[self.pivots, front.border]
         self.size = size = len(variables)
@@ -76,8 +80,12 @@ class _Assembly:
             sources.append(start + i * len(border) + j)
             start += len(border) ** 2
         entries = np.concatenate(targets).astype(np.int32), np.concatenate(sources).astype(np.int32)
-        self.matrix = SparseMap(sparse.coo_array((np.ones(len(entries[0])), entries), (size**2, start)))
-        self.vector = SparseMap.summing(np.concatenate([np.arange(len(self.pivots)), *self.borders]), size)
+        self.matrix = SparseMap(
+            sparse.coo_array((np.ones(len(entries[0])), entries), (size**2, start))
+        )
+        self.vector = SparseMap.summing(
+            np.concatenate([np.arange(len(self.pivots)), *self.borders]), size
+        )
 
 
 @dataclass(frozen=True)
@@ -97,14 +105,19 @@ class FrontalFactor:
             border = borders.pop(k, head[:, :0])
             solved.append(solve_triangular(lower.mT, head - across @ border, lower=False))
             whole = xp.concatenate([solved[-1], border], axis=1)
-            borders |= {child: whole[:, places] for child, places in zip(front.children, front.borders)}
+            borders |= {
+                child: whole[:, places] for child, places in zip(front.children, front.borders)
+            }
         return unstacked(xp.concatenate(solved[::-1], axis=1))[self.solver.position]
 
     def solve(self, right: Array) -> Array:
         xp, updates, heads = namespace(right, self.blocks), {}, []
         for k, (front, (lower, across)) in enumerate(zip(self.solver.fronts, self.blocks)):
             parts = [right[self.solver.variable[front.pivots]], *map(updates.pop, front.children)]
-            whole, count = stacked(front.vector @ xp.concatenate(parts), len(lower)), len(front.pivots)
+            whole, count = (
+                stacked(front.vector @ xp.concatenate(parts), len(lower)),
+                len(front.pivots),
+            )
             heads.append(solve_triangular(lower, whole[:, :count], lower=True))
             updates[k] = unstacked(whole[:, count:] - across.mT @ heads[-1])
         return self._backward(heads)
@@ -121,7 +134,9 @@ class FrontalSolver:
         self._pattern = pattern
         self._place, self._tree = _tree(pattern)
         self.seconds = sum(front.seconds for front in self._tree) + PASS * pattern.combination.nnz
-        widths = [(len(front.pivots), len(front.pivots) + len(front.border)) for front in self._tree]
+        widths = [
+            (len(front.pivots), len(front.pivots) + len(front.border)) for front in self._tree
+        ]
         self.elements = sum(p * width for p, width in widths) + 3 * max(w for _, w in widths) ** 2
         self.variable = np.argsort(self._place)
         self.ends = np.cumsum([count for count, _ in widths])

@@ -4,37 +4,11 @@ import numpy as np
 
 from .contract import PASS, Pattern
 from .dense import dense_seconds
+from .independent_sets import independent_set
 
 ROUND_SECONDS = 3e-6
 """What a round costs whatever its size, shared over a batch."""
 MAX_UPDATES = 2e7
-
-
-def _independent_set(pattern: Pattern, allowed: np.ndarray, rank: np.ndarray) -> np.ndarray:
-    """Luby's algorithm: take every variable that ranks before its neighbours, and repeat."""
-    chosen, free = np.zeros(pattern.size, bool), allowed.copy()
-    off = pattern.rows != pattern.columns
-    a, b = pattern.rows[off], pattern.columns[off]
-    for _ in range(12):
-        live = free[a] & free[b]
-        a, b = a[live], b[live]
-        winners = free.copy()
-        winners[np.where(rank[a] > rank[b], a, b)] = False
-        chosen |= winners
-        free &= ~winners
-        free[a[winners[b]]] = free[b[winners[a]]] = False
-        if not free.any():
-            break
-    return chosen
-
-
-def _rank(*keys: np.ndarray) -> np.ndarray:
-    """Ties go to odd positions first, which halves a chain and keeps it regular."""
-    position = np.arange(1, len(keys[0]) + 1)
-    scrambled = position * 2654435761 % 2**32
-    rank = np.empty_like(position)
-    rank[np.lexsort((scrambled, position & -position, *keys[::-1]))] = position
-    return rank
 
 
 def next_pivots(pattern: Pattern) -> np.ndarray | None:
@@ -48,7 +22,7 @@ def next_pivots(pattern: Pattern) -> np.ndarray | None:
         return None
     lowest = degree[allowed].min()
     low = allowed & (degree <= max(2 * lowest + 2, np.quantile(degree[allowed], 0.3)))
-    options = [_independent_set(pattern, low, _rank(degree))]
+    options = [independent_set(pattern.rows, pattern.columns, low, degree)]
     # With crossed effects one whole factor is independent; a few low-degree levels of another
     # would block most of it.
     largest = allowed & (pattern.groups == np.bincount(pattern.groups[allowed]).argmax())

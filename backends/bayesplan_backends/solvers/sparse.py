@@ -68,7 +68,9 @@ class Round:
         links, pivot = links[order], pivot[order]
         owner, other = place[pivot], place[rows[links] + columns[links] - pivot]
         weight = scale[links] / self.pivot_scale[owner, 0]
-        self.quotients, ratio = distinct_tuples([label[links], self.pivot_label[owner]], [count] * 2)
+        self.quotients, ratio = distinct_tuples(
+            [label[links], self.pivot_label[owner]], [count] * 2
+        )
         ratios, size = len(self.quotients[0]), len(self.others)
         (self.owner, self.ratio), link = distinct_tuples([owner, ratio], [len(diagonal), ratios])
         self.spread = SparseMap(sparse.coo_array((weight, (other, link)), (size, len(self.owner))))
@@ -111,7 +113,9 @@ class SparseFactor:
                 merged = np.empty((len(head) + len(solution), head.shape[1]))
                 merged[step.pivots], merged[step.others] = head, solution
             else:
-                merged = xp.concatenate([head, solution])[np.argsort(np.r_[step.pivots, step.others])]
+                merged = xp.concatenate([head, solution])[
+                    np.argsort(np.r_[step.pivots, step.others])
+                ]
             solution = merged
         return solution
 

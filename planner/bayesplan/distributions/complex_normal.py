@@ -15,7 +15,9 @@ class ComplexNormal(dist.Distribution):
     reparametrized_params: ClassVar = ["loc", "scale"]
     support = constraints.complex
 
-    def __init__(self, loc: Any = 0.0, scale: Any = 1.0, *, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, loc: Any = 0.0, scale: Any = 1.0, *, validate_args: bool | None = None
+    ) -> None:
         self.loc, self.scale = loc + 0j, scale
         batch_shape = jnp.broadcast_shapes(jnp.shape(loc), jnp.shape(scale))
         super().__init__(batch_shape, validate_args=validate_args)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax.numpy as jnp
@@ -25,15 +26,20 @@ class Term:
     node: str
     log_density: Expr
     guards: tuple[Expr, ...] = ()
+    value: Expr | None = None
+    """What it is the density of; a uniform density does not otherwise read it."""
 
-    @property
+    @cached_property
     def symbols(self) -> frozenset[str]:
-        return self.log_density.symbols.union(*(guard.symbols for guard in self.guards))
+        others = (*self.guards, self.value or self.log_density)
+        return self.log_density.symbols.union(*(each.symbols for each in others))
 
 
 def model_terms(graph: Graph) -> list[Term]:
     sites = graph.nodes.values()
-    return [Term(n.name, n.log_density, n.guards) for n in sites if n.log_density is not None]
+    return [
+        Term(n.name, n.log_density, n.guards, n.value) for n in sites if n.log_density is not None
+    ]
 
 
 def fitting_terms(graph: Graph) -> list[Term]:

@@ -1,6 +1,7 @@
 """Parameters and observations held to their domains: now if they are fixed, else by a guard."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -69,13 +70,19 @@ def _guard(node: Node, condition: Expr) -> Expr:
     return stage_law(lambda law, holds: holds | ~mask_of(law), node.law, condition)
 
 
+def _within_closure(constraint: constraints.Constraint, value: Any) -> Any:
+    """A rate or a count times an indicator may be exactly zero, and the density knows what then."""
+    constraint = elementwise(constraint)
+    return constraint(value) | (value == getattr(constraint, "lower_bound", np.nan))
+
+
 def _parameter_guards(node: Node) -> Iterator[Expr]:
     for name, value, constraint in _parameters(node.law):
         scalar = elementwise(constraint).event_dim == 0
         if isinstance(value, Expr) and not value.is_constant:
             # A bad scale or matrix gives NaN by itself; these would give a finite, wrong density.
             if scalar and name != "scale" and not is_real(constraint) and value.dtype != complex:
-                yield _guard(node, stage(constraint, value))
+                yield _guard(node, stage(partial(_within_closure, constraint), value))
             continue
         array = value_of(value) if isinstance(value, Expr) else np.asarray(value)
         if is_real(constraint) or array.dtype == complex:

@@ -115,7 +115,9 @@ def _latent_symbols(model: Callable[[], Any]) -> dict[str, Expr]:
 
 
 def _observation(name: str, law: dist.Distribution, value: Any) -> Any:
-    if isinstance(value, int | float):  # a literal, as in a soft constraint, holds for every element
+    if isinstance(
+        value, int | float
+    ):  # a literal, as in a soft constraint, holds for every element
         value = np.broadcast_to(value, law.shape())
     shape = jnp.shape(value)
     if len(shape) < len(law.shape()) or any(

@@ -56,7 +56,9 @@ def scatter(
         return program(known, batch)
 
     def expanded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        return np.broadcast_to(np.moveaxis(array, 0, -1), (*shape, batch)).transpose(-1, *range(len(shape)))
+        return np.broadcast_to(np.moveaxis(array, 0, -1), (*shape, batch)).transpose(
+            -1, *range(len(shape))
+        )
 
     for name in names:
         node = graph[name]

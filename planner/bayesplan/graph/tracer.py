@@ -65,7 +65,9 @@ def _declare(
                 name,
             )
         if getattr(model.declarations.get(parent.name), "handle", None) is not parent:
-            cause = f"its parent {parent.name!r} belongs to another trace. Declare it in this model."
+            cause = (
+                f"its parent {parent.name!r} belongs to another trace. Declare it in this model."
+            )
             raise ModelError(cause, name)
     if isinstance(function, dist.Distribution):
         if parents or leaves(function, Handle):
@@ -135,8 +137,10 @@ def _in_plates(declared: _Declaration, law: dist.Distribution, stack: ExitStack)
     sizes, batch = tuple(each.size for each in plates), law.batch_shape
     outer = {each for parent in declared.parents for each in parent.plates} & {*plates[:-1]}
     misaligned = 0 < len(batch) <= len(plates) - 1 - min(map(plates.index, outer), default=99)
-    if misaligned or len(batch) > len(sizes) or any(
-        given not in (1, size) for given, size in zip(batch[::-1], sizes[::-1])
+    if (
+        misaligned
+        or len(batch) > len(sizes)
+        or any(given not in (1, size) for given, size in zip(batch[::-1], sizes[::-1]))
     ):
         raise ModelError(
             f"its distribution has batch shape {batch}, which does not line up with its plates"
@@ -197,10 +201,14 @@ def trace(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
             except Exception as error:
                 raise explained(error, name) from error
 
-    inputs = {k: each.data for k, each in declarations.items() if each.kind == "const" and each.data}
+    inputs = {
+        k: each.data for k, each in declarations.items() if each.kind == "const" and each.data
+    }
     graph = assemble(as_numpyro, inputs)
     nodes = {
-        name: replace(graph[name], parents=tuple(p.name for p in each.parents), linear_in=each.linear_in)
+        name: replace(
+            graph[name], parents=tuple(p.name for p in each.parents), linear_in=each.linear_in
+        )
         for name, each in declarations.items()
     }
     return replace(graph, nodes=nodes)

@@ -69,4 +69,6 @@ class Part:
         return replace(self, offers=tuple(offers))
 
     def unsolved(self) -> "Part":
-        return Part(self.problem, (), "sample", self.nuts_only)
+        """With everything that a sampler can take left to it."""
+        kept = tuple(each for each in self.offers if self.problem.is_discrete(each.variables))
+        return Part(self.problem, kept, "collapse" if kept else "sample", self.nuts_only)

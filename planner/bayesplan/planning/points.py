@@ -19,13 +19,20 @@ _SEARCHES = (np.array([0.3, 0.5, 0.2]), np.repeat([0.02, 0.3, 1.0, 1.5, 3.0, 6.0
 def by_term(density: Density, values: Values, count: int) -> np.ndarray:
     """A (term, point) table of log densities."""
     parts = [
-        density.by_term({name: each[part] for name, each in values.items()}, part.stop - part.start)
+        (
+            part,
+            density.by_term({k: each[part] for k, each in values.items()}, part.stop - part.start),
+        )
         for part in slices(count, batch_size(density.elements))
     ]
-    return np.hstack([np.reshape(part, (len(density.terms), -1)) for part in parts])
+    return np.hstack(
+        [np.reshape(values, (len(density.terms), part.stop - part.start)) for part, values in parts]
+    )
 
 
 def sound_points(graph: Graph, terms: Sequence[Term]) -> Values:
+    """Terms with a discrete latent are left out: some of its states may well be impossible."""
+    terms = [term for term in terms if not any(graph[name].is_discrete for name in term.symbols)]
     density, rng = Density(terms), np.random.default_rng(0)
     for spreads in _SEARCHES:
         values = scatter(graph, graph.latents, spreads, rng)

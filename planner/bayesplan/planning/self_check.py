@@ -34,7 +34,9 @@ def self_check(offer: Offer, points: Values, slack: float = 1e-5) -> Certificate
             # The model itself rounds: see how far its density moves with the last digits.
             for _ in range(3):
                 nudged = {
-                    name: x * (1 + 4e-16 * rng.standard_normal(x.shape)) if x.dtype.kind != "i" else x
+                    name: x * (1 + 4e-16 * rng.standard_normal(x.shape))
+                    if x.dtype.kind != "i"
+                    else x
                     for name, x in (rest | drawn).items()
                 }
                 moved = by_term(density, nudged, size).sum(axis=0) - terms.sum(axis=0)

@@ -32,8 +32,12 @@ def grid(*headers: str, right: Sequence[int] = ()) -> Table:
 def plan_view(plan: Schedule, most_declines: int = 6) -> RenderableType:
     blocks = grid("block", "size", "route", "method", right=[1])
     for block in plan.blocks:
-        route = plain(f"{block.route} (exact)" if block.exact else block.route, "green" * block.exact)
-        blocks.add_row(plain(listed(block.variables)), f"{block.size:,}", route, plain(block.method))
+        route = plain(
+            f"{block.route} (exact)" if block.exact else block.route, "green" * block.exact
+        )
+        blocks.add_row(
+            plain(listed(block.variables)), f"{block.size:,}", route, plain(block.method)
+        )
     lines = grid("", "")
     for execution in plan.executions:
         scope = f"{listed(execution.variables)}: " if len(plan.executions) > 1 else ""
@@ -56,5 +60,7 @@ def plan_view(plan: Schedule, most_declines: int = 6) -> RenderableType:
 
 
 def as_text(view: RenderableType, width: int = 100) -> str:
-    lines = Console(width=width, color_system=None, force_jupyter=False).render_lines(view, pad=False)
+    lines = Console(width=width, color_system=None, force_jupyter=False).render_lines(
+        view, pad=False
+    )
     return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)

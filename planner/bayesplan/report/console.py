@@ -23,12 +23,16 @@ def _pairs(*rows: tuple[str, str]) -> RenderableType:
 
 def _duration(seconds: float) -> str:
     unit, name = next(((u, n) for u, n in ((1, "s"), (1e-3, "ms")) if seconds >= u), (1e-6, "us"))
-    return f"{seconds / unit:,.0f} {name}" if seconds >= 10 * unit else f"{seconds / unit:.1f} {name}"
+    return (
+        f"{seconds / unit:,.0f} {name}" if seconds >= 10 * unit else f"{seconds / unit:.1f} {name}"
+    )
 
 
 def _refusal(refusal: Refusal) -> Iterator[Section]:
     yield "Verdict", plain(f"Refused: {refusal.premise}.", "red")
-    rows = [("because", each) for each in refusal.grounds] + [("try", each) for each in refusal.remedies]
+    rows = [("because", each) for each in refusal.grounds] + [
+        ("try", each) for each in refusal.remedies
+    ]
     yield "Grounds", _pairs(*rows)
 
 
@@ -62,23 +66,37 @@ def _result(result: Result) -> Iterator[Section]:
     sizes = [(k, f"{listed(v, 44)} ({graph.size(v):,} values)") for k, v in kinds.items() if v]
     yield "Model", _pairs(*sizes)
     yield from _plan(result.plan)
-    names = sorted(graph.latents, key=lambda name: name not in result.plan.sampled)[:_SHOWN_VARIABLES]
+    names = sorted(graph.latents, key=lambda name: name not in result.plan.sampled)[
+        :_SHOWN_VARIABLES
+    ]
     summary = Summary.of(graph, result.draws, names, _SHOWN_ELEMENTS)
     yield "Posterior", summary.view(("mean", "sd", "q5", "q95", "ess_bulk", "rhat"))
     for each in record.convergence:
         sampler = f"{each.sampler}, acceptance {each.acceptance:.2f}, thinning {each.thinning}"
-        yield f"Chains of {listed(each.variables, 50)}", _pairs(
-            ("sampler", sampler),
-            ("worst", f"R-hat {each.rhat:.3f}, bulk ESS {each.ess_bulk:,.0f}, tail ESS {each.ess_tail:,.0f}"),
-            ("trouble", f"{each.divergences} divergences, {each.saturations} at the greatest tree depth"),
+        yield (
+            f"Chains of {listed(each.variables, 50)}",
+            _pairs(
+                ("sampler", sampler),
+                (
+                    "worst",
+                    f"R-hat {each.rhat:.3f}, bulk ESS {each.ess_bulk:,.0f}, tail ESS {each.ess_tail:,.0f}",
+                ),
+                (
+                    "trouble",
+                    f"{each.divergences} divergences, {each.saturations} at the greatest tree depth",
+                ),
+            ),
         )
     phases = ", ".join(f"{name} {seconds:.2f}" for name, seconds in record.seconds.items())
-    yield "Run", _pairs(
-        ("seed", f"{record.seed}, {record.precision} on {record.device}"),
-        ("seconds", f"{sum(record.seconds.values()):.2f}: {phases}"),
-        *(("event", each) for each in record.events),
-        ("fingerprints", f"model {record.model_fingerprint}, data {record.data_fingerprint}"),
-        ("versions", ", ".join(f"{name} {number}" for name, number in record.versions.items())),
+    yield (
+        "Run",
+        _pairs(
+            ("seed", f"{record.seed}, {record.precision} on {record.device}"),
+            ("seconds", f"{sum(record.seconds.values()):.2f}: {phases}"),
+            *(("event", each) for each in record.events),
+            ("fingerprints", f"model {record.model_fingerprint}, data {record.data_fingerprint}"),
+            ("versions", ", ".join(f"{name} {number}" for name, number in record.versions.items())),
+        ),
     )
 
 

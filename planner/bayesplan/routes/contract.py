@@ -30,11 +30,19 @@ class Problem:
         wanted = frozenset(names)
         return tuple(term for term in self.terms if term.symbols & wanted)
 
+    def is_discrete(self, names: Iterable[str]) -> bool:
+        """Such latents cannot be left to a sampler."""
+        return any(self.graph[name].is_discrete for name in names)
+
 
 class Noise(Protocol):
     """The part of NumPy's generator that also exists inside a compiled program."""
 
     def standard_normal(self, size: tuple[int, ...]) -> Any: ...
+
+    def standard_gamma(self, shape: Any) -> Any: ...
+
+    def random(self, size: tuple[int, ...]) -> Any: ...
 
 
 class Conditional(NamedTuple):
@@ -79,7 +87,7 @@ class Elimination(Protocol):
         """As a Gibbs step, for chains that start around this one point."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Offer:
     route: str
     variables: tuple[str, ...]

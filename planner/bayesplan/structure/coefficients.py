@@ -41,11 +41,13 @@ def joined(sources: Sequence[Expr]) -> tuple[Expr, dict[Expr, int]]:
     return distinct[0] if len(distinct) == 1 else stage(jnp.concatenate, distinct), starts
 
 
-def unit_atoms(source: Expr) -> np.ndarray:
-    """Which atoms of a joined source are the constant one."""
+def fixed_atoms(source: Expr) -> np.ndarray:
+    """The values of the atoms that are constant, and NaN for the others."""
+    if source.is_constant:
+        return value_of(source)
     if source.op and source.op.name == "concatenate":
-        return np.concatenate([unit_atoms(part) for part in source.op.args])
-    return np.full(source.size, source is ONE)
+        return np.concatenate([fixed_atoms(part) for part in source.op.args])
+    return np.full(source.size, np.nan)
 
 
 class Coefficients(NamedTuple):
@@ -115,7 +117,9 @@ def _elementwise(op: Op, args: list[Coefficients]) -> Coefficients:
     def applied(*sources: jax.Array) -> jax.Array:
         operands = [
             (source[index] * level[which]).astype(arg.dtype)
-            for source, index, which, level, arg in zip(sources, table[::2], table[1::2], levels, op.args)
+            for source, index, which, level, arg in zip(
+                sources, table[::2], table[1::2], levels, op.args
+            )
         ]
         return op.bind(*operands)[0].astype(float)
 

@@ -138,7 +138,9 @@ def mapped(form: Form, linear: Matrix) -> Form:
             small = np.prod(matrix.shape) <= 1e6 and isinstance(matrix, sparse.csr_array)
             matrix = linear if is_identity else linear @ (matrix.toarray() if small else matrix)
         else:
-            _affordable(min(piece.row_counts[linear.indices].sum(), linear.shape[0] * len(piece.atom)))
+            _affordable(
+                min(piece.row_counts[linear.indices].sum(), linear.shape[0] * len(piece.atom))
+            )
             matrix = linear @ matrix
             if isinstance(matrix, np.ndarray):
                 matrix = tidied(matrix)

@@ -28,7 +28,9 @@ def departure(outputs: Sequence[Expr], block: Sequence[Expr], points: Values) ->
     batch = len(SCALES) if widest(outputs) < 2**16 else 1
     for k in range(len(next(iter(points.values())))):
         point = {name: values[k : k + 1] for name, values in points.items()}
-        line = {x.name or "": np.multiply.outer(SCALES, rng.standard_normal(x.shape)) for x in block}
+        line = {
+            x.name or "": np.multiply.outer(SCALES, rng.standard_normal(x.shape)) for x in block
+        }
         runs = [
             program(point | {name: x[part] for name, x in line.items()}, batch)
             for part in slices(len(SCALES), batch)
@@ -62,7 +64,9 @@ def judge_claims(graph: Graph, points: Values) -> tuple[Certificate, ...]:
                     variables=(parent,),
                     nodes=(node.name,),
                     holds=bool(proved and measured <= TOLERANCE),
-                    proof="by its jaxpr" if proved else f"it passes through `{degree.culprit(value)}`",
+                    proof="by its jaxpr"
+                    if proved
+                    else f"it passes through `{degree.culprit(value)}`",
                     departure=measured,
                 )
             )

@@ -62,7 +62,9 @@ class Quadratic:
                 count = op.outputs[0].size if results is None else len(results)
                 form = forms.variable(count, starts[-1])
                 size = op.outputs[0].size
-                leaves[op.outputs[0]] = form if results is None else forms.summed(form, results, size)
+                leaves[op.outputs[0]] = (
+                    form if results is None else forms.summed(form, results, size)
+                )
                 self._pairs.append((left, right))
                 starts.append(starts[-1] + count)
         self._starts = np.array(starts)
@@ -88,7 +90,9 @@ class Quadratic:
             side = Side(op.args[0])
             return side, side, None
         if op.name == "mul":
-            rows = [None if a.shape == op.shape else places(a.shape, op.shape).ravel() for a in op.args]
+            rows = [
+                None if a.shape == op.shape else places(a.shape, op.shape).ravel() for a in op.args
+            ]
             results = None
         elif op.name == "dot_general":
             *rows, results = contraction(op)

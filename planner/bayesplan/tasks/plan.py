@@ -41,7 +41,9 @@ class Plan(Schedule):
             return self.refusal
         graph, parts = self._machinery.graph, self._machinery.parts
         if graph is None:
-            raise ValueError("A plan read from JSON has no model. Call bp.compile(graph) to run it.")
+            raise ValueError(
+                "A plan read from JSON has no model. Call bp.compile(graph) to run it."
+            )
         seed = secrets.randbits(63) if seed is None else operator.index(seed)
         with serial_blas(), reporting_workers(progress) as workers:
             return self.task.answer(self, graph, parts, seed, workers)
@@ -55,10 +57,14 @@ class Plan(Schedule):
     __repr__ = __str__
 
 
-def compile(graph: Graph, task: PosteriorTask | None = None, *, strategy: Strategy = "auto") -> Plan:
+def compile(
+    graph: Graph, task: PosteriorTask | None = None, *, strategy: Strategy = "auto"
+) -> Plan:
     """Plan a task, by default `PosteriorTask()`. "collapse", "gibbs" and "nuts" force a style."""
     if not isinstance(graph, Graph):
-        raise TypeError("compile takes a graph: call bp.trace(model) or bp.from_numpyro(model) first.")
+        raise TypeError(
+            "compile takes a graph: call bp.trace(model) or bp.from_numpyro(model) first."
+        )
     task = PosteriorTask() if task is None else task
     if not isinstance(task, PosteriorTask):
         raise TypeError(f"The task must be a PosteriorTask(), not {task!r}.")

@@ -20,6 +20,10 @@ from .record import Record, versions
 from .result import Result
 
 MAX_DRAW_BYTES = 16e9
+_ADVICE = (
+    "Look for parameters that the data cannot tell apart, separate modes or a funnel; or raise"
+    " draws or max_seconds in PosteriorTask."
+)
 
 
 class PosteriorTask(Frozen):
@@ -64,14 +68,13 @@ class PosteriorTask(Frozen):
             events=tuple(session.events),
         )
         draws = Draws(graph, {name: values for each in fits for name, values in each.draws.items()})
-        warnings = (*(text for each in verdicts for text in _warnings(each)), *plan.notes)
+        diagnosed = (text for each in verdicts for text in _warnings(each))
+        warnings = (*diagnosed, *session.warnings, *plan.notes)
         result = Result(plan, record, warnings, draws, _joint_stats(fits), graph)
         if faults:
             raise ConvergenceError(
-                f"The chains did not converge: {'; '.join(faults)}. The draws are in this error's"
-                " `.result`, and bp.audit(error.result) shows what was tried. Look for parameters"
-                " that the data cannot tell apart, separate modes or a funnel; or raise draws or"
-                " max_seconds in PosteriorTask.",
+                f"The chains did not converge: {'; '.join(faults)}. {' '.join(session.warnings) or _ADVICE}"
+                " The draws are in this error's `.result`, and bp.audit(error) shows what was tried.",
                 result,
             )
         return result

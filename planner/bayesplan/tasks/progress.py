@@ -18,7 +18,12 @@ def reporting_workers(show: bool) -> Iterator[Workers]:
     if not (show and console.is_terminal):
         yield Workers()
         return
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
     began = time.perf_counter()
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=1.0, visible=False)

@@ -61,5 +61,7 @@ def _dimensions(graph: Graph, name: str) -> list[str]:
     batch = len(node.shape) - (node.law.event_dim if node.law else 0)
     for plate in node.plates:
         if batch + plate.dim >= 0 and node.shape[batch + plate.dim] == plate.size:
-            dims[batch + plate.dim] = plate.name if plate.name not in graph.nodes else dims[batch + plate.dim]
+            dims[batch + plate.dim] = (
+                plate.name if plate.name not in graph.nodes else dims[batch + plate.dim]
+            )
     return dims

@@ -27,7 +27,9 @@ def statistics(draws: np.ndarray) -> np.ndarray:
     spread = pooled.std(axis=0, ddof=min(len(pooled) - 1, 1))
     quantiles = np.quantile(pooled, [0.05, 0.5, 0.95], axis=0)
     mixing = found.ess_bulk, found.ess_tail, found.rhat
-    return np.column_stack([pooled.mean(axis=0), spread, *quantiles, monte_carlo_error(draws), *mixing])
+    return np.column_stack(
+        [pooled.mean(axis=0), spread, *quantiles, monte_carlo_error(draws), *mixing]
+    )
 
 
 def _cells(row: np.ndarray) -> list[str]:
@@ -47,7 +49,11 @@ class Summary(Mapping[str, dict[str, float]]):
 
     @classmethod
     def of(
-        cls, graph: Graph, draws: Mapping[str, np.ndarray], names: Iterable[str], each: int | None = None
+        cls,
+        graph: Graph,
+        draws: Mapping[str, np.ndarray],
+        names: Iterable[str],
+        each: int | None = None,
     ) -> "Summary":
         """With `each`, only that many elements of each variable."""
         labels: list[str] = []
@@ -56,7 +62,9 @@ class Summary(Mapping[str, dict[str, float]]):
             flat = draws[name].reshape(*draws[name].shape[:2], graph[name].value.size)
             own = element_labels(graph, name)[:each]
             hidden, flat = hidden + flat.shape[2] - len(own), flat[..., :each]
-            parts = {".real": flat.real, ".imag": flat.imag} if flat.dtype.kind == "c" else {"": flat}
+            parts = (
+                {".real": flat.real, ".imag": flat.imag} if flat.dtype.kind == "c" else {"": flat}
+            )
             for suffix, part in parts.items() if own else ():
                 labels += [label + suffix for label in own]
                 tables.append(statistics(part))

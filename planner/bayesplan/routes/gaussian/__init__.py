@@ -11,6 +11,7 @@ from ...structure.forms import NotSparse
 from ...structure.probes import TOLERANCE, departure
 from ..contract import MAX_BYTES, Decline, Elimination, Match, Offer, Problem, first_point
 from .block import largest_block
+from .common_scale import CommonScale
 from .conditioning import Conditioned
 from .elimination import Direct
 from .filters import find_filters
@@ -48,7 +49,11 @@ def _eliminations(layout: Layout, point: Values) -> Iterator[Elimination]:
             return
     with suppress(NotSparse):
         direct = Conditioned(Direct(layout))
-        yield direct.near(point) if 8 * direct.elements < MAX_BYTES and direct.seconds < 30 else direct
+        yield (
+            direct.near(point)
+            if 8 * direct.elements < MAX_BYTES and direct.seconds < 30
+            else direct
+        )
         if direct.seconds < (_SLOW / 10 if system else _SLOW):
             return
     if Iterative.applies(layout):
@@ -67,7 +72,17 @@ def match(problem: Problem) -> Match:
         if (certificate := _certificate(problem, layout)).holds:
             for each in _eliminations(layout, first_point(problem.points)):
                 method = ", ".join([*layout.chart.changes, each.method])
-                offers.append(Offer(NAME, names, method, (certificate,), problem.touching(names), each))
+                offers.append(
+                    Offer(NAME, names, method, (certificate,), problem.touching(names), each)
+                )
+                if isinstance(each, Conditioned) and (wider := CommonScale.of(problem, each)):
+                    solved = problem.graph.ordered([*names, *(each.reads - wider.reads)])
+                    method, terms = (
+                        method.replace(each.method, wider.method),
+                        problem.touching(solved),
+                    )
+                    wider = wider.near(first_point(problem.points))
+                    offers.insert(0, Offer(NAME, solved, method, (certificate,), terms, wider))
         else:
             reason = f"a probe measured a departure of {certificate.departure:.2g} from affine"
     if not offers:

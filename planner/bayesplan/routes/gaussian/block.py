@@ -85,5 +85,7 @@ def largest_block(problem: Problem) -> tuple[Chart | None, dict[str, str]]:
         table = _judge(every, [[*chosen, name] for name in rivals])[1]
         for name, column in zip(rivals, table.T):
             node = every.terms[int(column.argmax())].node
-            reasons[name] = f"in {node} it multiplies a larger block, so the two are not jointly Gaussian"
+            reasons[name] = (
+                f"in {node} it multiplies a larger block, so the two are not jointly Gaussian"
+            )
     return block_chart(problem, graph.ordered(chosen)) if chosen else None, reasons

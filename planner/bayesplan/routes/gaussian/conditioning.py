@@ -41,7 +41,9 @@ def _whitened_jacobian(layout: Layout, point: dict[str, np.ndarray]) -> sparse.c
         total = sparse.csr_array((len(weights), size))
         for piece in left:
             atoms = evaluate(piece.source, point)[piece.atom] * (piece.column != OFFSET)
-            total += sparse.csr_array(piece.matrix) @ forms.one_a_row(atoms, piece.column % size, size)
+            total += sparse.csr_array(piece.matrix) @ forms.one_a_row(
+                atoms, piece.column % size, size
+            )
         blocks.append(forms.rescaled(total, np.sqrt(weights)))
     for product in layout.dense:
         weights = evaluate(dense_rows.weights(product), point)
@@ -66,7 +68,9 @@ def _orthogonalising(layout: Layout, jacobian: sparse.csc_array, frame: Frame) -
     upper = np.linalg.qr(tall, mode="r")
     if not np.linalg.cond(upper / np.linalg.norm(tall, axis=0)) < 1e13:
         return frame
-    return replace(frame, columns=columns, turn=scipy.linalg.solve_triangular(upper, np.eye(len(upper))))
+    return replace(
+        frame, columns=columns, turn=scipy.linalg.solve_triangular(upper, np.eye(len(upper)))
+    )
 
 
 def _refuse_improper(layout: Layout, jacobian: sparse.csc_array) -> None:
@@ -125,7 +129,10 @@ class Conditioned:
         point = {name: rest[name][0] for name in self.reads}
         frame = replace(direct.frame or Frame(np.zeros(layout.size), point), point=point)
         mean, offset, collinear = _errors(direct, rest)
-        if not collinear < TOLERANCE and (jacobian := _whitened_jacobian(layout, point)) is not None:
+        if (
+            not collinear < TOLERANCE
+            and (jacobian := _whitened_jacobian(layout, point)) is not None
+        ):
             frame = _orthogonalising(layout, jacobian, frame)
             direct = Direct(layout, frame)
             mean, offset, collinear = _errors(direct, rest)

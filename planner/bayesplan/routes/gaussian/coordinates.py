@@ -13,8 +13,8 @@ from bayesplan_backends.expressions import Expr, constant, rewrite, stage, symbo
 from ...graph import Node, Term
 from ...graph.charts import chart, free_name
 from ...graph.laws import elementwise, is_masked, leaves, stage_law, unwrapped
+from ...structure.logarithms import cancel_logarithms
 from ..contract import Problem
-from .logarithms import cancel_logarithms
 from .restating import restated
 
 WHITEN_FROM = 8
@@ -92,7 +92,9 @@ def block_chart(problem: Problem, names: Sequence[str], *, whiten: bool = True) 
             terms[terms.index(prior[0])] = Term(name, standard)
             changes.append("whitened")
         elif own.natural is not own.free:
-            support = elementwise(unwrapped(node.law).support) if own.free.shape != node.shape else None
+            support = (
+                elementwise(unwrapped(node.law).support) if own.free.shape != node.shape else None
+            )
             if isinstance(support, dist.constraints.zero_sum):
                 natural[name], log_jacobian = _zero_sum(own.free, support.event_dim)
             elif support is None:
@@ -103,5 +105,7 @@ def block_chart(problem: Problem, names: Sequence[str], *, whiten: bool = True) 
     resolved: dict[Expr, Expr] = {}
     for name in names:  # a whitened latent reads its parents
         reads_block = not natural[name].symbols.isdisjoint(names)
-        resolved[graph[name].value] = rewrite(natural[name], resolved) if reads_block else natural[name]
+        resolved[graph[name].value] = (
+            rewrite(natural[name], resolved) if reads_block else natural[name]
+        )
     return result.rewritten(resolved)

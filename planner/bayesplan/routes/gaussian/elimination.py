@@ -1,5 +1,7 @@
 """A Gaussian block integrated out by a direct solver."""
 
+from functools import cached_property
+
 import numpy as np
 
 from bayesplan_backends.arrays import Array, SparseMap, detached, namespace
@@ -24,13 +26,24 @@ class Solution:
     """The block's conditional at a batch of points, in the frame's coordinates."""
 
     def __init__(
-        self, factor: Factor, gradient: Array, diagonal: Array, magnitude: Array, frame: Frame | None = None
+        self,
+        factor: Factor,
+        gradient: Array,
+        diagonal: Array,
+        magnitude: Array,
+        frame: Frame | None = None,
     ) -> None:
         self.factor, self.diagonal, self.frame = factor, diagonal, frame
         self.mean = -factor.solve(gradient)
         self.drop = -(gradient * self.mean).sum(axis=0) / 2
         self.rounding = detached(4 * EPSILON * (magnitude + (diagonal * self.mean**2).sum(axis=0)))
         """A bound on the rounding error in the energy."""
+
+    @cached_property
+    def log_width(self) -> Array:
+        """The log of the integral of exp(-energy), over its peak."""
+        volume = self.frame.log_volume if self.frame else 0.0
+        return (len(self.mean) * LOG_2PI - self.factor.logdet) / 2 + volume
 
     def in_block(self, u: Array) -> Array:
         return self.frame.to_block(u) if self.frame else u
@@ -43,17 +56,15 @@ class Solution:
 
 def integrated(layout: Layout, rest: Values, solution: Solution, energy: Array) -> Conditional:
     """`energy` is that at the frame's origin."""
-    volume = solution.frame.log_volume if solution.frame else 0.0
-    log_width = (layout.size * LOG_2PI - solution.factor.logdet) / 2 + volume
     # Rounding counts against a point, so that no chain is drawn to where the digits run out.
     lowest = energy - solution.drop + solution.rounding
 
     def draw(noise: Noise, count: int) -> tuple[Values, Array]:
         x, white = solution.draw(noise, count)
         values, log_jacobian = layout.natural(rest, x)
-        return values, -(white**2).sum(axis=0) / 2 - log_width - log_jacobian
+        return values, -(white**2).sum(axis=0) / 2 - solution.log_width - log_jacobian
 
-    return Conditional(layout.outside(rest, len(energy)) - lowest + log_width, draw)
+    return Conditional(layout.outside(rest, len(energy)) - lowest + solution.log_width, draw)
 
 
 class Direct:
@@ -63,7 +74,13 @@ class Direct:
             raise NotSparse
         self.gram = gram = Gram([self._framed(each) for each in layout.sparse], size)
         pattern = Pattern(
-            size, gram.rows, gram.columns, gram.combination, layout.is_dense, layout.dense_rows, layout.groups
+            size,
+            gram.rows,
+            gram.columns,
+            gram.combination,
+            layout.is_dense,
+            layout.dense_rows,
+            layout.groups,
         )
         squares = all(p.is_square and p.precision.factor.min() >= 0 for p in layout.dense)
         self.solver = cheapest_solver(pattern, squares_only=squares)
@@ -106,6 +123,9 @@ class Direct:
                 slope = ((weights * origin)[:, None] @ jacobian)[:, 0].T / len(sides)
                 gradient = gradient + self._widen @ slope
             squares = weights * left_origin * right_origin
-            energy, magnitude = energy + squares.sum(axis=1) / 2, magnitude + abs(squares).sum(axis=1)
+            energy, magnitude = (
+                energy + squares.sum(axis=1) / 2,
+                magnitude + abs(squares).sum(axis=1),
+            )
         factor = self.solver.factor(Precision(basis, tuple(rows)))
         return Solution(factor, gradient, diagonal, magnitude, self.frame), energy

@@ -22,7 +22,7 @@ class Filters:
 
 
 def _domain(op: Op, field: Expr, block: frozenset[str], domains: dict[Expr, str]) -> str | None:
-    """"space" or "frequency", if the result still commutes with circular shifts of the field."""
+    """ "space" or "frequency", if the result still commutes with circular shifts of the field."""
     inside = [arg for arg in op.args if arg.symbols & block]
     if len({domains.get(arg) for arg in inside}) != 1 or (domain := domains.get(inside[0])) is None:
         return None
@@ -59,4 +59,6 @@ def find_filters(chart: Chart) -> Filters | None:
         return None
     impulse = constant(np.eye(1, field.size).reshape(field.shape))
     free = chart.free | {copy.name or "": copy for copy in copies.values()}
-    return Filters(field, replace(extended, free=free), tuple(rewrite(list(copies), {field: impulse})))
+    return Filters(
+        field, replace(extended, free=free), tuple(rewrite(list(copies), {field: impulse}))
+    )

@@ -32,7 +32,9 @@ class Frame:
         if len(self.columns):
             size = len(self.centre)
             place = SparseMap.summing(self.columns, size)
-            u = u * ~np.isin(np.arange(size), self.columns)[:, None] + place @ (self.turn @ u[self.columns])
+            u = u * ~np.isin(np.arange(size), self.columns)[:, None] + place @ (
+                self.turn @ u[self.columns]
+            )
         return self.centre[:, None] + u
 
     def applied(self, form: Form) -> Form:
@@ -45,18 +47,24 @@ class Frame:
             at_centre = np.append(self.centre, 1.0)[piece.column]
             atoms, label = relabel(piece.atom, piece.source.size)
             shape = len(label), len(atoms)
-            by_atom = piece.matrix @ sparse.csr_array((at_centre, (np.arange(len(label)), label)), shape)
+            by_atom = piece.matrix @ sparse.csr_array(
+                (at_centre, (np.arange(len(label)), label)), shape
+            )
             reference = evaluate(piece.source, self.point)
             residual += by_atom @ reference[atoms]
             if not piece.source.is_constant:
                 moved: Expr = stage(lambda source, fixed=reference: source - fixed, piece.source)
-                pieces.append(Piece(forms.tidied(by_atom), moved, atoms, np.full(len(atoms), OFFSET)))
+                pieces.append(
+                    Piece(forms.tidied(by_atom), moved, atoms, np.full(len(atoms), OFFSET))
+                )
             turned = np.isin(piece.column, self.columns)
             pieces.append(piece.features(np.flatnonzero(~turned & (piece.column != OFFSET))))
             for atom in np.unique(piece.atom[turned]):
                 part = piece.features(np.flatnonzero(turned & (piece.atom == atom)))
                 matrix = part.matrix @ self.turn[np.searchsorted(self.columns, part.column)]
-                pieces.append(Piece(matrix, piece.source, np.full(len(self.columns), atom), self.columns))
+                pieces.append(
+                    Piece(matrix, piece.source, np.full(len(self.columns), atom), self.columns)
+                )
         pieces.append(Piece(residual[:, None], ONE, np.zeros(1, int), np.full(1, OFFSET)))
         return _merged([piece for piece in pieces if len(piece.column)], self.columns)
 

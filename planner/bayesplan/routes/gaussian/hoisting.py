@@ -42,8 +42,12 @@ class _Entries(NamedTuple):
 
 def _gram(left: forms.Matrix, right: forms.Matrix) -> sparse.coo_array:
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
-        return sparse.coo_array((right.T @ left).T if isinstance(left, np.ndarray) else left.T @ right)
-    single = all(m.nnz == m.shape[0] and np.diff(m.indptr).max(initial=1) == 1 for m in (left, right))
+        return sparse.coo_array(
+            (right.T @ left).T if isinstance(left, np.ndarray) else left.T @ right
+        )
+    single = all(
+        m.nnz == m.shape[0] and np.diff(m.indptr).max(initial=1) == 1 for m in (left, right)
+    )
     if not single:
         return (left.T @ right).tocoo()
     sizes = [left.shape[1], right.shape[1]]  # one entry a row: a table of counts
@@ -91,12 +95,12 @@ class Gram:
         parts += [each for product in products for each in _entries(product, starts)]
         value, weight, left, right, row, column = map(np.concatenate, zip(*parts))
         triples = [weight, np.minimum(left, right), np.maximum(left, right)]
-        self._triples, basis = distinct_tuples(triples, [self.atoms.size] * 3)
+        self.triples, basis = distinct_tuples(triples, [self.atoms.size] * 3)
         row, column = row.astype(np.int64) % (size + 1), column.astype(np.int64) % (size + 1)
         keys = np.maximum(row, column) * (size + 1) + np.minimum(row, column)
         keys, entry = relabel(keys, (size + 1) ** 2)
         value = np.where(row == column, value, value / 2)
-        table = sparse.csr_array((value, (entry, basis)), (len(keys), len(self._triples[0])))
+        table = sparse.csr_array((value, (entry, basis)), (len(keys), len(self.triples[0])))
         table.eliminate_zeros()
         rows, columns = np.divmod(keys, size + 1)
         inner = int(np.searchsorted(rows, size))
@@ -109,5 +113,5 @@ class Gram:
 
     def basis(self, atoms: Array) -> Array:
         """From (atoms, batch) values."""
-        weight, left, right = self._triples
+        weight, left, right = self.triples
         return atoms[weight] * atoms[left] * atoms[right]

@@ -27,7 +27,10 @@ class Circulant:
     def _solution(self, rest: Values, batch: int) -> tuple[Solution, Array]:
         system, gram = self._system, self._system.plain.gram
         action, basis = system.at(rest, batch), system.plain.basis(rest, batch)
-        factor, gradient = FourierFactor(system.fourier, action.diagonal), system.backward(action.gradient)
+        factor, gradient = (
+            FourierFactor(system.fourier, action.diagonal),
+            system.backward(action.gradient),
+        )
         magnitude = (gram.magnitude @ abs(basis))[0]
         return Solution(factor, gradient.T, 0.0, magnitude), (gram.constant @ basis)[0] / 2
 
@@ -66,7 +69,9 @@ class Iterative:
         """The perturbation needs a sum of squares; terms of degree one do no harm."""
         block = layout.quadratic.sparsity.block
         return all(
-            each.precision.factor.min() >= 0 if each.is_square else not each.right.expr.symbols & block
+            each.precision.factor.min() >= 0
+            if each.is_square
+            else not each.right.expr.symbols & block
             for each in layout.quadratic.products
         )
 

@@ -42,4 +42,6 @@ def restated(term: Term, node: Node) -> Term:
         return term
     precision = base.precision_matrix
     logdet = _log_determinant(precision if isinstance(precision, Expr) else constant(precision))
-    return Term(term.node, stage_law(_by_precision, node.law, node.value, logdet), term.guards)
+    return Term(
+        term.node, stage_law(_by_precision, node.law, node.value, logdet), term.guards, term.value
+    )

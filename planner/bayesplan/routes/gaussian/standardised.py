@@ -45,5 +45,7 @@ class Standardised:
     def values(self, rest: Values, state: Array) -> tuple[Values, Array]:
         centre, root = self._frame(rest)
         z = state[: self.size // 2] + 1j * state[self.size // 2 :] if self._is_complex else state
-        values, log_jacobian = self._layout.natural(rest, self._system.backward(centre + z / root).T)
+        values, log_jacobian = self._layout.natural(
+            rest, self._system.backward(centre + z / root).T
+        )
         return values, log_jacobian - jnp.log(root) @ self._system.multiplicity

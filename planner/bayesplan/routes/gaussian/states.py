@@ -14,11 +14,20 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from bayesplan_backends.expressions import Body, Expr, Op, constant, operations, rewrite, stage, symbol
+from bayesplan_backends.expressions import (
+    Body,
+    Expr,
+    Op,
+    constant,
+    operations,
+    rewrite,
+    stage,
+    symbol,
+)
 
 from ...graph import Term
 from ...structure import Degrees, forms
-from ...structure.coefficients import unit_atoms
+from ...structure.coefficients import fixed_atoms
 from ...structure.forms import OFFSET, NotSparse
 from ...structure.sparsity import Sparsity, places
 from .coordinates import Chart
@@ -69,7 +78,9 @@ def _flat(parts: Sequence[Any]) -> Any:
 
 def _shaped(flat: Any, like: Sequence[Expr]) -> list[Any]:
     starts = np.cumsum([0, *(each.size for each in like)])
-    return [flat[start : start + each.size].reshape(each.shape) for each, start in zip(like, starts)]
+    return [
+        flat[start : start + each.size].reshape(each.shape) for each, start in zip(like, starts)
+    ]
 
 
 class _Links(NamedTuple):
@@ -84,7 +95,9 @@ class _Links(NamedTuple):
         return _Links(*(array[keep] for array in self))
 
 
-def _pivots(links: _Links, group: np.ndarray, needed: np.ndarray, tiers: list[np.ndarray]) -> np.ndarray:
+def _pivots(
+    links: _Links, group: np.ndarray, needed: np.ndarray, tiers: list[np.ndarray]
+) -> np.ndarray:
     """For each state a variable that enters only its group of states; -1 where there is none."""
     size = len(tiers[0])
     low, high = np.full(size, len(group)), np.full(size, -1)
@@ -116,7 +129,10 @@ def _solver(links: _Links, group: np.ndarray, pivots: np.ndarray) -> Any:
     if (i < 0).any():
         raise NotSparse
     table = np.zeros((owner.max() + 1, 3, width, width))  # atom, factor, identity for unused slots
-    table[owner[i], 0, slot[i], slot[j]], table[owner[i], 1, slot[i], slot[j]] = links.atom, links.value
+    table[owner[i], 0, slot[i], slot[j]], table[owner[i], 1, slot[i], slot[j]] = (
+        links.atom,
+        links.value,
+    )
     table[:, 2] = np.eye(width)
     table[owner, 2, slot, slot] = 0
     changes = np.r_[True, (table[1:] != table[:-1]).any(axis=(1, 2, 3))]
@@ -151,7 +167,7 @@ def _exchanged(chart: Chart, op: Op, used: np.ndarray) -> Chart:
     on_state, on_block = links.column >= size, (links.column < size) & (links.column != OFFSET)
 
     # A state that only copies an earlier one, as in a shift register, needs no variable.
-    unit = unit_atoms(piece.source)
+    unit = fixed_atoms(piece.source) == 1
     alone = np.bincount(links.row, minlength=count)[links.row] == 1
     copies = links.where(on_state & alone & (links.value == 1) & unit[links.atom])
     original = np.arange(count)
@@ -188,7 +204,9 @@ def _exchanged(chart: Chart, op: Op, used: np.ndarray) -> Chart:
         values, log_jacobian = solve(atoms, wanted - without)
         return _shaped(_flat(x).at[pivots[rows]].set(values), block), log_jacobian
 
-    old, log_jacobian = stage(innovations, fresh, piece.source, flat_states, update_given(states, quiet))
+    old, log_jacobian = stage(
+        innovations, fresh, piece.source, flat_states, update_given(states, quiet)
+    )
     touched = np.add.reduceat(is_pivot, starts[: len(block)])
     replaced = {x: new if touch else f for x, new, f, touch in zip(block, old, fresh, touched)}
     results = rewrite(recurrence.results, dict(zip(recurrence.states, states)))

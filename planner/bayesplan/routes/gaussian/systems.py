@@ -79,7 +79,9 @@ class Plain:
 
         def traced(rest: Values, weights: list[Array], *values: Any) -> Any:
             def at(x: Array) -> Any:
-                return sides.at(rest | {k: v[0] for k, v in self.layout.unflattened(x[:, None]).items()})
+                return sides.at(
+                    rest | {k: v[0] for k, v in self.layout.unflattened(x[:, None]).items()}
+                )
 
             return function(at, weights, *values)
 
@@ -95,7 +97,9 @@ class Plain:
 
         def expansion(sides: Callable, weights: list[Array], vector: Array) -> Any:
             def energy(x: Array) -> Array:
-                return sum((w * left * right).sum() / 2 for w, (left, right) in zip(weights, sides(x)))
+                return sum(
+                    (w * left * right).sum() / 2 for w, (left, right) in zip(weights, sides(x))
+                )
 
             gradient, image = jax.jvp(jax.grad(energy), (jnp.zeros(len(vector)),), (vector,))
             samples = jax.vmap(lambda each: self._pulled_back(sides, weights, each))(probes)
@@ -128,7 +132,9 @@ class Plain:
     @cached_property
     def _noise(self) -> Program:
         squares = [each for each in self.layout.quadratic.products if each.is_square]
-        noise = [symbol(f"{_NOISE} {k}", each.precision.index.shape) for k, each in enumerate(squares)]
+        noise = [
+            symbol(f"{_NOISE} {k}", each.precision.index.shape) for k, each in enumerate(squares)
+        ]
         return Program(self._staged(squares, self._pulled_back, noise))
 
     def perturbation(self, rest: Values, noise: Noise, count: int) -> Array:
@@ -150,7 +156,10 @@ class Spectral:
     def __init__(self, extended: Layout, filters: Filters) -> None:
         self.plain, self.fourier = Plain(extended), Fourier(filters.field.shape)
         block, starts = extended.quadratic.block, extended.quadratic.starts
-        which = [block.index(filters.field), *range(len(block) - len(filters.responses), len(block))]
+        which = [
+            block.index(filters.field),
+            *range(len(block) - len(filters.responses), len(block)),
+        ]
         self._fields = [slice(starts[k], starts[k + 1]) for k in which]
         self._responses = Program(list(filters.responses))
         self._size, own = self._fields[1].start, self._fields[0]
@@ -159,7 +168,9 @@ class Spectral:
         self.is_exact = all(self._uniform) and not len(self._others)
         self.multiplicity = np.r_[self.fourier.multiplicity, np.ones(len(self._others))]
         self.transform_seconds = 0.3 * PASS * self.fourier.size * np.log2(self.fourier.size)
-        self.seconds = self.plain.seconds / 2 + 2 * self.transform_seconds * self._uniform.count(False)
+        self.seconds = self.plain.seconds / 2 + 2 * self.transform_seconds * self._uniform.count(
+            False
+        )
 
     def _is_uniform(self, field: slice) -> bool:
         """Whether P is a multiple of the identity there."""
@@ -176,21 +187,28 @@ class Spectral:
         """B' times a vector of the extended block."""
         xp, half = namespace(extended, transfers), len(self.fourier.multiplicity)
         spectrum = sum(
-            (h.conj() * self.fourier.forward(extended[:, field])
-             for field, h, skipped in zip(self._fields, transfers, skip) if not skipped),
+            (
+                h.conj() * self.fourier.forward(extended[:, field])
+                for field, h, skipped in zip(self._fields, transfers, skip)
+                if not skipped
+            ),
             np.zeros((len(extended), half), complex),
         )
         return xp.concatenate([spectrum, extended[:, self._others]], axis=1)
 
     def _assembled(self, others: Array, fields: list[Array]) -> Array:
         start, xp = self._fields[0].start, namespace(others, fields)
-        return xp.concatenate([others[:, :start], fields[0], others[:, start:], *fields[1:]], axis=1)
+        return xp.concatenate(
+            [others[:, :start], fields[0], others[:, start:], *fields[1:]], axis=1
+        )
 
     def at(self, rest: Values, batch: int) -> Action:
         inner, transfers = self.plain.at(rest, batch), self._transfers(rest, batch)
         xp, half = namespace(inner[1:], transfers), len(self.fourier.multiplicity)
         powers = [
-            inner.diagonal[:, field].mean(axis=1, keepdims=True) * (h.real**2 + h.imag**2) * np.ones(half)
+            inner.diagonal[:, field].mean(axis=1, keepdims=True)
+            * (h.real**2 + h.imag**2)
+            * np.ones(half)
             for field, h in zip(self._fields, transfers)
         ]
         diagonal = xp.concatenate([sum(powers), inner.diagonal[:, self._others]], axis=1)
@@ -220,4 +238,6 @@ class Spectral:
 
     def backward(self, coordinates: Array) -> Array:
         half = len(self.fourier.multiplicity)
-        return self._assembled(coordinates[:, half:].real, [self.fourier.backward(coordinates[:, :half])])
+        return self._assembled(
+            coordinates[:, half:].real, [self.fourier.backward(coordinates[:, :half])]
+        )

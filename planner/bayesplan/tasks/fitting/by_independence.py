@@ -28,7 +28,9 @@ def _with_blocks(
     return heights
 
 
-def _walks(part: Part, proposal: Proposal, thinning: int, session: Session) -> tuple[Chains, Weights]:
+def _walks(
+    part: Part, proposal: Proposal, thinning: int, session: Session
+) -> tuple[Chains, Weights]:
     draws, workers = session.judged_draws, session.workers
     # Where factorising is the cost, blocks are proposed with the rest and share its factors.
     joint = thinning == 1 and part.block_seconds > 2e-4
@@ -54,7 +56,9 @@ def _walks(part: Part, proposal: Proposal, thinning: int, session: Session) -> t
     return replace(chains, blocks=blocks), Weights.of(np.concatenate([w.log_ratios for w in walks]))
 
 
-def by_independence(part: Part, modes: list[Mode], session: Session) -> tuple[Chains, Convergence] | None:
+def by_independence(
+    part: Part, modes: list[Mode], session: Session
+) -> tuple[Chains, Convergence] | None:
     def hand_over(reason: object) -> None:
         session.events.append(f"The {NAME} handed over to NUTS: {reason}.")
 

@@ -47,14 +47,18 @@ def from_survey(part: Part, survey: Survey, session: Session) -> Launch:
     best, size = survey.modes[0], part.target.dimension
     white = session.rng("curvature", part.problem.latents).standard_normal((32, size))
     log_ratios = part.target.at(best.coloured(white), session.workers) + (white**2).sum(axis=1) / 2
-    low, middle, high = np.quantile(np.maximum(log_ratios - best.log_density, -1e9), [0.16, 0.5, 0.84])
+    low, middle, high = np.quantile(
+        np.maximum(log_ratios - best.log_density, -1e9), [0.16, 0.5, 0.84]
+    )
     misfit = (high - low) / 2
     if not best.settled or abs(middle) > 3 + size / 2:
         return from_candidates(survey.candidates, session)
     if misfit < 0.7:
         warmup = Warmup(150, "fixed")
     else:
-        warmup = Warmup(400 if misfit < 3 else 800, "dense" if size <= _DENSE_METRIC else "diagonal")
+        warmup = Warmup(
+            400 if misfit < 3 else 800, "dense" if size <= _DENSE_METRIC else "diagonal"
+        )
     # Rotations fitted at a mode that is not typical do more harm than good.
     rotate = best.root.ndim == 1 or misfit < 3 or size <= _DENSE_METRIC
     tuning = _tuning(best.point, best.root if rotate else np.linalg.norm(best.root, axis=1), 0.3)
@@ -85,7 +89,9 @@ def _relaunched(launch: Launch, chains: Chains, session: Session) -> Launch:
     centred = (points - points.mean(axis=1, keepdims=True))[~stranded].reshape(-1, points.shape[2])
     white = tuning.whitened(centred + tuning.centre)
     if tuning.root.ndim == 2 and len(white) > 20 * white.shape[1]:
-        root = tuning.root @ np.linalg.cholesky(white.T @ white / len(white) + 1e-9 * np.eye(len(white.T)))
+        root = tuning.root @ np.linalg.cholesky(
+            white.T @ white / len(white) + 1e-9 * np.eye(len(white.T))
+        )
     else:
         root = tuning.root * (white.std(axis=0) + 1e-5)
     return Launch(launch.warmup, tuning._replace(centre=ends[best], root=root), ends)
@@ -98,20 +104,26 @@ def by_nuts(
     for attempt in range(MAX_ATTEMPTS):
         tuning = launch.tuning._replace(acceptance=np.float64(ACCEPTANCES[caution]))
         is_gibbs = part.style == "gibbs"
-        heights = np.zeros(session.chains) if is_gibbs else part.target.at(launch.points, session.workers)
-        streams = [session.rng(name, part.problem.latents, k, attempt) for k in range(session.chains)]
+        heights = (
+            np.zeros(session.chains) if is_gibbs else part.target.at(launch.points, session.workers)
+        )
+        streams = [
+            session.rng(name, part.problem.latents, k, attempt) for k in range(session.chains)
+        ]
         seeds = [rng.integers(2**32, size=2, dtype=np.uint32) for rng in streams]
         starts = list(map(Start, seeds, tuning.whitened(launch.points), heights))
         if runner is None:
             with session.phase("compilation"), numpyro_alone():
-                size = part.problem.graph.size(part.problem.latents if is_gibbs else part.coordinates.names)
+                size = part.problem.graph.size(
+                    part.problem.latents if is_gibbs else part.coordinates.names
+                )
                 runner = Runner(kernel, launch.warmup, tuning, starts[0], size)
         began = time.perf_counter()
         with session.phase("sampling"):
             chains = runner.run(tuning, starts, session.judged_draws, thinning, session.workers)
         with session.phase("diagnostics"):
             verdict = judge(chains, part.coordinates, name)
-        if not verdict.faults or attempt == MAX_ATTEMPTS - 1:
+        if not verdict.faults or attempt == MAX_ATTEMPTS - 1 or (attempt and verdict.rhat > 1.5):
             break
         smaller = verdict.diverged and caution < len(ACCEPTANCES) - 1
         longer = math.ceil(min(1.5 * verdict.shortfall, 4, MAX_THINNING // thinning))

@@ -37,7 +37,10 @@ def draw_back(part: Part, points: np.ndarray, session: Session) -> Values:
 
     def job(item: tuple[int, slice]) -> None:
         chain, rows = item
-        rng, count = session.rng("blocks", part.problem.latents, chain, rows.start), rows.stop - rows.start
+        rng, count = (
+            session.rng("blocks", part.problem.latents, chain, rows.start),
+            rows.stop - rows.start,
+        )
         blocks = fixed or part.given(part.coordinates.constrain(points[chain, rows])[0], count)
         draw_into(store, chain, rows, blocks, rng)
         session.workers.advance(count)

@@ -18,6 +18,7 @@ from .gibbs_block import PartBlock
 from .recheck import stayed_accurate
 from .session import Session
 from .starts import gradient_error, survey
+from .symmetry import label_switching, twins
 
 
 class Fit(NamedTuple):
@@ -33,14 +34,27 @@ def _chains(part: Part, session: Session) -> tuple[Part, Chains, Convergence]:
             found = survey(part, session)
             if (focused := part.near(found.modes[0].point)) is not part:
                 part, found = focused, survey(focused, session)
-        if part.tries_independence and (outcome := by_independence(part, found.modes, session)):
+        count = twins(found.modes)
+        if count > 1:
+            session.warnings.append(label_switching(part, found.modes))
+        # With only some of the copies in hand, the independence sampler would not know.
+        complete = count == (found.copies or min(count, 2))
+        if (
+            part.tries_independence
+            and complete
+            and (outcome := by_independence(part, found.modes, session))
+        ):
             return part, *outcome
         launch = from_survey(part, found, session)
     else:  # no marginal to climb
-        launch = from_candidates(part.coordinates.unconstrain(part.problem.points, COUNT), session, 200)
+        launch = from_candidates(
+            part.coordinates.unconstrain(part.problem.points, COUNT), session, 200
+        )
     if part.style == "gibbs":
         block = PartBlock(part, launch.points[0])
-        return part, *by_nuts(part, kernels.hmc_gibbs(block), "HMCGibbs", launch, session, block.transitions)
+        return part, *by_nuts(
+            part, kernels.hmc_gibbs(block), "HMCGibbs", launch, session, block.transitions
+        )
     chains, verdict = by_nuts(part, kernels.nuts(part.target.log_density), "NUTS", launch, session)
     if verdict.acceptance == 0:
         raise gradient_error(part, launch.points[0])
@@ -59,7 +73,9 @@ def _sampled(part: Part, session: Session) -> Fit | None:
 
     points = requested(chains.points)
     with session.phase("blocks"):
-        blocks = {k: requested(v) for k, v in chains.blocks.items()} or draw_back(part, points, session)
+        blocks = {k: requested(v) for k, v in chains.blocks.items()} or draw_back(
+            part, points, session
+        )
         values, _ = part.coordinates.constrain(points.reshape(-1, points.shape[2]))
     draws = {k: np.array(v).reshape(*points.shape[:2], *v.shape[1:]) for k, v in values.items()}
     return Fit(draws | blocks, {k: requested(v) for k, v in chains.stats.items()}, verdict)
@@ -69,6 +85,9 @@ def fit(part: Part, session: Session) -> Fit:
     if not part.coordinates.dimension:
         with session.phase("blocks"):
             nothing = np.zeros((session.chains, session.draws, 0))
-            empty = {n: np.zeros((*nothing.shape[:2], *part.problem.graph[n].shape)) for n in part.coordinates.names}
+            empty = {
+                n: np.zeros((*nothing.shape[:2], *part.problem.graph[n].shape))
+                for n in part.coordinates.names
+            }
             return Fit(draw_back(part, nothing, session) | empty, {}, None)
     return _sampled(part, session) or fit(part.unsolved(), session)

@@ -16,9 +16,18 @@ class KeyNoise:
     def __init__(self, key: Array) -> None:
         self._key = key
 
-    def standard_normal(self, size: tuple[int, ...]) -> Array:
+    def _next(self) -> Array:
         self._key, key = jax.random.split(self._key)
-        return jax.random.normal(key, size)
+        return key
+
+    def standard_normal(self, size: tuple[int, ...]) -> Array:
+        return jax.random.normal(self._next(), size)
+
+    def standard_gamma(self, shape: Array) -> Array:
+        return jax.random.gamma(self._next(), shape)
+
+    def random(self, size: tuple[int, ...]) -> Array:
+        return jax.random.uniform(self._next(), size)
 
 
 class PartBlock:

@@ -28,11 +28,15 @@ def stayed_accurate(part: Part, chains: Chains, session: Session) -> bool:
     centre = np.median(points, axis=0)
     scores = (points - centre) / (points.std(axis=0) + 1e-300)
     furthest = points[[scores.min(axis=1).argmin(), scores.max(axis=1).argmax()]]
-    edge, beyond = (part.coordinates.constrain(x)[0] for x in (furthest, 1.05 * furthest - 0.05 * centre))
-    for offer in part.offers:
+    edge, beyond = (
+        part.coordinates.constrain(x)[0] for x in (furthest, 1.05 * furthest - 0.05 * centre)
+    )
+    for offer in (each for each in part.offers if each not in part.unsolved().offers):
         check = self_check(offer, edge, slack=0.05)
         if not check.holds or _breaks_down(offer, edge, beyond):
-            fault = "broke down" if check.holds else f"was off by {check.departure:.2g} in log density"
+            fault = (
+                "broke down" if check.holds else f"was off by {check.departure:.2g} in log density"
+            )
             session.events.append(
                 f"Dropped the {offer.route} route, which {fault} at the edge of the posterior."
                 " Its latents were sampled."

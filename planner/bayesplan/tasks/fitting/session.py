@@ -23,6 +23,7 @@ class Session:
     workers: Workers
     seconds: dict[str, float] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     began: float = field(default_factory=time.perf_counter)
 
     @property

@@ -16,6 +16,7 @@ from ...graph.scatter import scatter
 from ...planning import Part
 from ...routes.contract import first_point
 from .session import Session
+from .symmetry import relabelled
 
 _SPREADS = (0.1, 0.7, 1.0, 1.5)
 
@@ -24,11 +25,15 @@ class Survey(NamedTuple):
     candidates: np.ndarray
     """Points of finite density spread about the prior, the best first."""
     modes: list[Mode]
+    copies: int = 0
+    """How many modes a renumbering of components implies, if one was found to change nothing."""
 
 
 def prior_points(part: Part, session: Session, spreads: np.ndarray) -> np.ndarray:
     problem = part.problem
-    values = scatter(problem.graph, problem.latents, spreads, session.rng("starts", problem.latents))
+    values = scatter(
+        problem.graph, problem.latents, spreads, session.rng("starts", problem.latents)
+    )
     sound = part.coordinates.unconstrain(first_point(problem.points), 1)
     return np.vstack([sound, part.coordinates.unconstrain(values, len(spreads))])
 
@@ -36,7 +41,9 @@ def prior_points(part: Part, session: Session, spreads: np.ndarray) -> np.ndarra
 def survey(part: Part, session: Session) -> Survey:
     target, workers = part.target, session.workers
     by_differences = independence.is_affordable(target.dimension, target.seconds)
-    climb_seconds = target.seconds * (15 * modes.stencil_size(target.dimension) if by_differences else 900)
+    climb_seconds = target.seconds * (
+        15 * modes.stencil_size(target.dimension) if by_differences else 900
+    )
     count = int(np.clip(0.5 / climb_seconds, 2, 16 if by_differences else 4))
     points = prior_points(part, session, np.resize(_SPREADS, 3 * count))
     heights = target.at(points, workers)
@@ -47,7 +54,11 @@ def survey(part: Part, session: Session) -> Survey:
     climb = modes.by_differences if by_differences else modes.by_gradient
     if not (found := climb(target, starts, workers) if len(starts) else []):
         raise gradient_error(part, starts[0] if len(starts) else points[0])
-    return Survey(points[order], found)
+    images, copies = relabelled(part, found[0], session) if found[0].settled else ((), 0)
+    if copies:
+        more = images if by_differences else images[:1]
+        found = climb(target, np.vstack([*(each.point for each in found), more]), workers)
+    return Survey(points[order], found, copies)
 
 
 def gradient_error(part: Part, point: np.ndarray) -> ModelError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesplan_backends.expressions import Expr, Op, stage
 
-from ...structure.rules import exponent, fixed_move
+from .rules import exponent, fixed_move
 
 
 def _log_of_positive(expr: Expr) -> Expr | None:
