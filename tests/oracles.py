@@ -14,7 +14,7 @@ from bayesplan.planning import make_schedule
 
 
 def parts_of(model, strategy="collapse"):
-    return make_schedule(bp.from_numpyro(model), strategy, None)[1]
+    return make_schedule(bp.from_numpyro(model), strategy, "auto", None)[1]
 
 
 def dense_gaussian(model, block, rest):

@@ -1,8 +1,7 @@
 """Expressions evaluated by NumPy, many points at a time, with nothing to compile."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,6 +12,12 @@ from .host_rules import RULES
 from .inlining import primal
 
 _compiling = threading.Lock()
+
+
+def _batchable(op: Op) -> Callable[..., list[Any]]:
+    if op.name == "pure_callback" and op.params["vmap_method"] is None:
+        op = Op(op.primitive, op.params | {"vmap_method": "sequential"}, op.args, op.outputs)
+    return op.bind
 
 
 def _by_xla(op: Op, args: Sequence[Any], batch: int) -> list[Any]:
@@ -26,7 +31,7 @@ def _by_xla(op: Op, args: Sequence[Any], batch: int) -> list[Any]:
             axes = [None if arg.is_constant else 0 for arg in op.args]
             largest = max(expr.size for expr in (*op.args, *op.outputs) if not expr.is_constant)
             width = int(np.clip(2**17 // max(largest, 1), 1, 32))
-            op.memo["xla"] = width, jax.jit(jax.vmap(partial(Op.bind, op), axes))
+            op.memo["xla"] = width, jax.jit(jax.vmap(_batchable(op), axes))
     width, program = op.memo["xla"]
     pieces = []
     for start in range(0, batch, width):

@@ -32,6 +32,32 @@ def _diagnose(draws: np.ndarray) -> np.ndarray:
     return table
 
 
+def _spread_of_means(draws: np.ndarray, pieces: int) -> np.ndarray:
+    """The variance of the means of each chain's pieces, over the variance within them."""
+    length = draws.shape[1] // pieces
+    split = draws[:, : length * pieces].reshape(-1, length, draws.shape[2])
+    with np.errstate(all="ignore"):
+        ratio = split.mean(axis=1).var(axis=0, ddof=1) / split.var(axis=1).mean(axis=0)
+    return np.nan_to_num(ratio, nan=np.inf)
+
+
+def split_rhat(draws: np.ndarray) -> np.ndarray:
+    """The plain statistic, with no ranks."""
+    return np.sqrt(1 + _spread_of_means(draws, 2))
+
+
+def suspects(draws: np.ndarray, each: int = 12) -> np.ndarray:
+    """The elements that mix worst, in location or in spread, by quick statistics.
+
+    Rank diagnostics on thousands of elements can cost more than the draws did.
+    """
+    if draws.shape[2] <= 4 * each:
+        return np.arange(draws.shape[2])
+    folded = np.abs(draws - draws.mean(axis=(0, 1)))
+    scores = [_spread_of_means(array, pieces) for array in (draws, folded) for pieces in (2, 20)]
+    return np.unique([np.argsort(score)[-each:] for score in scores])
+
+
 def diagnose(draws: np.ndarray) -> Diagnostics:
     parts = Workers().map(lambda part: _diagnose(draws[..., part]), slices(draws.shape[2], 64))
     return Diagnostics(*np.concatenate([np.zeros((3, 0)), *parts], axis=1))

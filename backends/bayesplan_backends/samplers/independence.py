@@ -48,8 +48,12 @@ class Weights:
         return cls(1 / (count * weights @ weights), acceptance, k, count * weights[-1])
 
     @property
+    def tail_index(self) -> float:
+        """Pareto k says nothing about ratios that are all of a size."""
+        return min(self.pareto_k, 0.0) if self.largest < 3 else self.pareto_k
+
+    @property
     def is_sound(self) -> bool:
-        # The tail index says nothing about ratios that are all of a size.
         bounded = self.pareto_k <= MAX_PARETO_K or self.largest < 8
         return self.efficiency >= MIN_EFFICIENCY and bounded
 

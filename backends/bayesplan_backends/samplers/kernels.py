@@ -1,12 +1,10 @@
-"""NumPyro's NUTS and HMCGibbs, as a start and a step on a whitened vector."""
+"""Markov kernels on a whitened vector: NumPyro's NUTS, HMC and HMCGibbs, and a random walk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro.infer import NUTS, HMCGibbs
@@ -14,91 +12,90 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from ..arrays import Array
+from .metric import Metric
 
 MAX_TREE_DEPTH = 10
+_FIXED = {"adapt_step_size": False, "adapt_mass_matrix": False, "max_tree_depth": MAX_TREE_DEPTH}
+_TRAJECTORY = 1.8
+"""Of static HMC: a little over a quarter of a whitened Gaussian's period."""
+
+LogDensity = Callable[[Array], Array]
+Step = Callable[[Any, Array, Array], tuple[Any, dict[str, Any]]]
+"""From a state, a step size and whether this is the first step, to the next state and a record."""
 
 
-class Tuning(NamedTuple):
-    """What may change between runs of one compiled program."""
-
-    centre: Array
-    root: Array
-    """A matrix, or its diagonal: the point is `centre + root @ u`, and NUTS moves u."""
-    step_size: Array
-    acceptance: Array
-
-    def coloured(self, u: Array) -> Array:
-        return self.centre + (self.root @ u if self.root.ndim == 2 else self.root * u)
-
-    def whitened(self, point: np.ndarray) -> np.ndarray:
-        gap = point - self.centre
-        return np.linalg.solve(self.root, gap.T).T if self.root.ndim == 2 else gap / self.root
+class Kernel(NamedTuple):
+    name: str
+    begin: Callable[[Metric, Array, Array], tuple[Any, Step]]
+    """From a metric, a whitened point and a key."""
+    recorded: int
+    """How many numbers a record holds, roughly."""
+    acceptances: tuple[float, ...] = (0.8, 0.95, 0.99)
+    """The rate to aim at, and those to fall back on after divergences."""
+    thinning: int = 1
 
 
-class Start(NamedTuple):
-    seed: Array
-    u: Array
-    log_density: Array
-
-
-@dataclass(frozen=True)
-class Warmup:
-    steps: int
-    metric: str
-    """What NumPyro adapts on top of the whitening: "fixed", "diagonal" or "dense"."""
-
-    def options(self, tuning: Tuning) -> dict[str, Any]:
-        return {
-            "step_size": tuning.step_size,
-            "target_accept_prob": tuning.acceptance,
-            "adapt_mass_matrix": self.metric != "fixed",
-            "dense_mass": self.metric == "dense",
-            "max_tree_depth": (8, MAX_TREE_DEPTH),
-        }
-
-
-class Kernel(Protocol):
-    def __call__(self, warmup: Warmup, tuning: Tuning, start: Start) -> tuple[Any, Callable]:
-        """The first state, and a step from a state to the next one and what to record of it."""
-
-
-def _observed(state: Any, point: Array) -> dict[str, Array]:
+def _record(state: Any, metric: Metric, u: Array, slope: Array) -> dict[str, Array]:
     return {
-        "point": point,
+        "point": metric.coloured(u),
+        "slope": slope,
         "diverging": state.diverging,
         "n_steps": state.num_steps,
         "acceptance_rate": state.accept_prob,
         "energy": state.energy,
-        "step_size": state.adapt_state.step_size,
         "lp": -state.potential_energy,
     }
 
 
-def _key(seed: Array) -> Array:
-    return jax.random.wrap_key_data(seed, impl="threefry2x32")
+def _stepping(state: Any, step_size: Array) -> Any:
+    return state._replace(adapt_state=state.adapt_state._replace(step_size=step_size))
 
 
-def nuts(log_density: Callable[[Array], Array]) -> Kernel:
-    def kernel(warmup: Warmup, tuning: Tuning, start: Start) -> tuple[Any, Callable]:
-        begin, advance = hmc(lambda u: -log_density(tuning.coloured(u)[None])[0])
-        # With no first gradient the model is compiled once, not twice. Only warm-up's first move
-        # feels it.
-        known = ParamInfo(start.u, -start.log_density, jnp.zeros_like(start.u))
-        first = begin(known, warmup.steps, rng_key=_key(start.seed), **warmup.options(tuning))
+def hamiltonian(log_density: LogDensity, size: int, algorithm: str = "NUTS") -> Kernel:
+    def begin(metric: Metric, u: Array, key: Array) -> tuple[Any, Step]:
+        start, advance = hmc(lambda u: -log_density(metric.coloured(u)[None])[0], algo=algorithm)
+        unknown = ParamInfo(u, jnp.asarray(1e300), jnp.zeros_like(u))
 
-        def step(state: Any) -> tuple[Any, dict[str, Array]]:
-            state = advance(state)
-            return state, _observed(state, tuning.coloured(state.z))
+        def step(state: Any, step_size: Array, first: Array) -> tuple[Any, dict[str, Array]]:
+            # The first step goes nowhere and only fetches the energy and gradient, so that the
+            # model is compiled once.
+            key, momentum_key = jax.random.split(state.rng_key)
+            momentum = jnp.where(first, 0.0, jax.random.normal(momentum_key, u.shape))
+            step_size = jnp.where(first, 1e-300, step_size)
+            length = jnp.minimum(_TRAJECTORY, jnp.where(first, 1, 2**MAX_TREE_DEPTH) * step_size)
+            state = state._replace(r=momentum, rng_key=key, trajectory_length=length)
+            state = advance(_stepping(state, step_size))._replace(r=None)
+            return state, _record(state, metric, state.z, state.z_grad)
 
-        return first, step
+        return start(unknown, 0, rng_key=key, **_FIXED), step
 
-    return kernel
+    return Kernel(algorithm, begin, 2 * size)
+
+
+def random_walk(log_density: LogDensity, size: int) -> Kernel:
+    def begin(metric: Metric, u: Array, key: Array) -> tuple[Any, Step]:
+        def step(state: Any, step_size: Array, first: Array) -> tuple[Any, dict[str, Array]]:
+            u, height, key = state
+            key, move, toss = jax.random.split(key, 3)
+            trial = u + jnp.where(first, 0.0, step_size) * jax.random.normal(move, u.shape)
+            trial_height = log_density(metric.coloured(trial)[None])[0]
+            chance = jnp.where(jnp.isfinite(trial_height), jnp.exp(trial_height - height), 0.0)
+            moves = jax.random.uniform(toss) < chance
+            u, height = jnp.where(moves, trial, u), jnp.where(moves, trial_height, height)
+            record = {"point": metric.coloured(u), "acceptance_rate": jnp.minimum(chance, 1), "lp": height}
+            return (u, height, key), record
+
+        return (u, jnp.asarray(-jnp.inf), key), step
+
+    return Kernel("random-walk Metropolis", begin, size, (0.234 + 0.2 / size,), thinning=3 * size)
 
 
 class GibbsBlock(Protocol):
     """A block with an exact conditional draw. Its state is one vector."""
 
     size: int
+    transitions: int
+    """How many transitions of NUTS share one draw."""
 
     def update(self, key: Array, point: Array, state: Array) -> Array:
         """A fresh state given the point. The first state is all zeros."""
@@ -112,31 +109,25 @@ class GibbsBlock(Protocol):
 def hmc_gibbs(block: GibbsBlock) -> Kernel:
     """HMCGibbs freezes bounds that depend on other sites, so it gets flat sites and a factor."""
 
-    def kernel(warmup: Warmup, tuning: Tuning, start: Start) -> tuple[Any, Callable]:
+    def begin(metric: Metric, u: Array, key: Array) -> tuple[Any, Step]:
         def flat(size: int) -> dist.Distribution:
             return dist.Normal().expand([size]).to_event(1).mask(False)
 
         def model() -> None:
-            u, state = (
-                numpyro.sample("u", flat(len(start.u))),
-                numpyro.sample("x", flat(block.size)),
-            )
-            numpyro.factor("density", block.log_density(tuning.coloured(u), state))
+            free, state = numpyro.sample("u", flat(len(u))), numpyro.sample("x", flat(block.size))
+            numpyro.factor("density", block.log_density(metric.coloured(free), state))
 
         def update(rng_key: Array, gibbs_sites: dict, hmc_sites: dict) -> dict[str, Array]:
-            return {"x": block.update(rng_key, tuning.coloured(hmc_sites["u"]), gibbs_sites["x"])}
+            return {"x": block.update(rng_key, metric.coloured(hmc_sites["u"]), gibbs_sites["x"])}
 
-        sampler = HMCGibbs(NUTS(model, **warmup.options(tuning)), update, ["x"])
-        sites = {"u": start.u, "x": jnp.zeros(block.size)}
-        first = sampler.init(_key(start.seed), warmup.steps, sites, (), {})
+        sampler = HMCGibbs(NUTS(model, **_FIXED), update, ["x"])
 
-        def step(state: Any) -> tuple[Any, dict[str, Any]]:
-            state = sampler.sample(state, (), {})
-            point = tuning.coloured(state.z["u"])
-            return state, _observed(state.hmc_state, point) | {
-                "blocks": block.values(point, state.z["x"])
-            }
+        def step(state: Any, step_size: Array, first: Array) -> tuple[Any, dict[str, Any]]:
+            inner = state.block_states[0], _stepping(state.hmc_state, step_size)
+            state = sampler.sample(state._replace(block_states=inner), (), {})
+            record = _record(state.hmc_state, metric, state.z["u"], state.hmc_state.z_grad["u"])
+            return state, record | {"blocks": block.values(record["point"], state.z["x"])}
 
-        return first, step
+        return sampler.init(key, 0, {"u": u, "x": jnp.zeros(block.size)}, (), {}), step
 
-    return kernel
+    return Kernel("HMCGibbs", begin, block.size, thinning=block.transitions)

@@ -15,7 +15,7 @@ from .target import Target
 _LENGTHS = np.array([1 / 256, 1 / 32, 1 / 4, 0.6, 1.0, 2.0, 8.0])
 _NEGLIGIBLE = 25.0
 """A mode this far below the best, in log mass, is dropped."""
-MAX_DENSE = 400
+MAX_DENSE = 600
 
 
 @dataclass

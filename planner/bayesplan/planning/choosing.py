@@ -4,107 +4,137 @@ from dataclasses import replace
 from math import inf
 
 from ..routes import ROUTES, Decline, Offer, Problem, Route
-from ..routes.contract import MAX_BYTES, Match
+from ..routes.contract import MAX_BYTES, Match, Reshaping
 from . import costs
 from .parts import Part
-from .schedule import Strategy, Style
+from .schedule import GAUSSIAN_APPROXIMATIONS, Sampler, Strategy, Style
 from .self_check import self_check
 
 
 def estimates(part: Part) -> dict[Style, float]:
     """The time of a whole fit in each style that is open to the part."""
-    plain, dimension = part.unsolved(), part.coordinates.dimension
-    collapse = costs.collapse_seconds(dimension, part.rest.seconds, part.block_seconds)
+    plain, dimension, blocks = part.unsolved(), part.dimension, part.block_seconds
+    collapse = costs.collapse_seconds(dimension, part.target.seconds - blocks, blocks)
     if not part.offers or not dimension:
         return {"exact" if part.offers else "sample": collapse}
     integrates = all(offer.elimination.integrates for offer in part.offers)
     seconds: dict[Style, float] = {"collapse": collapse} if integrates else {}
-    joint = plain.target.seconds
-    seconds["gibbs"] = costs.gibbs_seconds(dimension, joint, part.block_seconds)
+    if part.sampler in ("auto", "nuts") and not part.placed:
+        seconds["gibbs"] = costs.gibbs_seconds(dimension, plain.target.seconds, blocks)
     if plain.offers != part.offers:
-        seconds["sample"] = costs.nuts_seconds(plain.target.dimension, joint, hierarchical=True)
+        seconds["sample"] = _plain_seconds(plain)
     return seconds
 
 
-def _fastest(part: Part, strategy: Strategy) -> tuple[float, Style]:
-    """With its blocks solved, in a style that the strategy allows."""
-    allowed = {"auto": ("collapse", "gibbs"), "nuts": ("collapse",)}.get(strategy, (strategy,))
-    options = [
-        (time, style) for style, time in estimates(part).items() if style in ("exact", *allowed)
-    ]
-    return min(options, default=(inf, "sample"))
+def _plain_seconds(plain: Part) -> float:
+    return costs.nuts_seconds(plain.dimension, plain.target.seconds, hierarchical=True)
 
 
-def _vetted(part: Part, strategy: Strategy) -> Offer | str:
-    """The part's last offer with its check, or why it cannot be taken up."""
-    offer = part.offers[-1]
-    if (needed := 8 * offer.elimination.elements) > MAX_BYTES:
-        return f"one evaluation by {offer.method} would hold {needed / 1e9:,.1f} GB"
-    if (time := _fastest(part, strategy)[0]) == inf:
-        return "it is too large to integrate out, and can only be drawn in a Gibbs step"
-    if strategy == "auto" and time > (nuts := estimates(part).get("sample", inf)):
-        return f"it would take about {time:,.0f} s, and NUTS about {nuts:,.0f} s"
-    if not (check := self_check(offer, part.problem.points)).holds:
-        return f"it failed the check against the model, by {check.departure:.2g} in log density"
-    return replace(offer, certificates=(*offer.certificates, check))
+class _Chooser:
+    """Offers are taken largest first. Each leaves a smaller problem to the other routes."""
+
+    def __init__(self, part: Part, strategy: Strategy, declined: list[Decline]) -> None:
+        self.part, self.problem, self.strategy, self.declined = part, part.problem, strategy, declined
+        self.matches: dict[Route, Match | None] = dict.fromkeys(ROUTES)
+
+    def fastest(self, part: Part) -> tuple[float, Style]:
+        """With its blocks solved, in a style that the strategy allows."""
+        free = {"auto": ("collapse", "gibbs"), "nuts": ("collapse",)}
+        allowed = ("exact", *free.get(self.strategy, (self.strategy,)))
+        options = [(time, style) for style, time in estimates(part).items() if style in allowed]
+        return min(options, default=(inf, "sample"))
+
+    def _decline(self, offer: Offer | Reshaping, reason: str) -> None:
+        self.declined.append(Decline(route=offer.route, variables=offer.variables, reason=reason))
+
+    def _vetted(self, part: Part) -> Offer | str:
+        """The part's last offer with its check, or why it cannot be taken up."""
+        offer, time = part.offers[-1], self.fastest(part)[0]
+        if (needed := 8 * offer.elimination.elements) > MAX_BYTES:
+            return f"one evaluation by {offer.method} would hold {needed / 1e9:,.1f} GB"
+        if time == inf:
+            return "it is too large to integrate out, and can only be drawn in a Gibbs step"
+        if self.strategy == "auto" and time > (nuts := estimates(part).get("sample", inf)):
+            return f"it would take about {time:,.0f} s, and NUTS about {nuts:,.0f} s"
+        if not (check := self_check(offer, part.problem.points)).holds:
+            return f"it failed the check against the model, by {check.departure:.2g} in log density"
+        return replace(offer, certificates=(*offer.certificates, check))
+
+    def _take_offer(self, offers: list[Offer]) -> None:
+        rivals = [replace(self.part, offers=(*self.part.offers, offer)) for offer in offers]
+        for rival in sorted(rivals, key=lambda each: self.fastest(each)[0]):
+            if isinstance(verdict := self._vetted(rival), str):
+                self._decline(rival.offers[-1], verdict)
+                continue
+            self.part = replace(self.part, offers=(*self.part.offers, verdict))
+            return self._set_aside(verdict, verdict.elimination.reads)
+
+    def _take_reshaping(self, reshaping: Reshaping) -> None:
+        part, plain = replace(self.part, reshaping=reshaping), self.part
+        time, nuts = costs.nuts_seconds(part.dimension, part.target.seconds), _plain_seconds(plain)
+        if part.sampler != "nested_laplace":
+            if not reshaping.geometry.reads and plain.tries_independence:
+                return None  # the sampler's own fit at the mode is the same thing
+            if time > nuts or 8 * part.target.elements > MAX_BYTES:
+                reason = f"it would take about {time:,.0f} s, and plain NUTS about {nuts:,.0f} s"
+                return self._decline(reshaping, reason)
+        self.part = part
+        return self._set_aside(reshaping, reshaping.geometry.reads)
+
+    def _set_aside(self, taken: Offer | Reshaping, reads: frozenset[str]) -> None:
+        busy, problem = {*taken.variables, *reads}, self.problem
+        latents = tuple(name for name in problem.latents if name not in busy)
+        terms = tuple(term for term in problem.terms if term not in taken.terms)
+        self.problem = replace(problem, latents=latents, terms=terms)
+        for route, match in self.matches.items():
+            if match and (lost := busy.intersection(match.variables)):
+                reason = f"it shares a term with the larger {taken.route} block"
+                name = (match.reshaping or match.offers[0]).route
+                variables = problem.graph.ordered(lost)
+                self.declined += [Decline(route=name, variables=variables, reason=reason)]
+                self.declined += match.declines
+                self.matches[route] = None
+
+    def _rank(self, route: Route) -> tuple[bool, int]:
+        """Discrete latents come first, since no sampler can take them."""
+        match = self.matches[route] = self.matches[route] or route(self.problem)
+        spoken_for = [*match.variables, *(name for d in match.declines for name in d.variables)]
+        size = self.problem.graph.size(match.variables)
+        if match.reshaping:
+            wanted = self.part.sampler not in GAUSSIAN_APPROXIMATIONS and self.strategy != "gibbs"
+            size = match.reshaping.gain if wanted else -1
+        return self.problem.is_discrete(spoken_for), size
+
+    def run(self) -> None:
+        while self.matches:
+            if self.problem.is_discrete(self.problem.latents):
+                route = next((each for each in self.matches if self._rank(each)[0]), None)
+                self._take(route) if route else None
+                if self.problem.is_discrete(self.problem.latents):
+                    return
+            elif self.strategy == "nuts":
+                return
+            else:
+                self._take(max(self.matches, key=self._rank))
+
+    def _take(self, route: Route) -> None:
+        size = self._rank(route)[1]
+        match = self.matches.pop(route) or Match([], [])
+        self.declined += match.declines
+        if match.reshaping is None:
+            self._take_offer(match.offers)
+        elif size > 0:
+            self._take_reshaping(match.reshaping)
 
 
-def _best(
-    part: Part, offers: list[Offer], strategy: Strategy, declined: list[Decline]
-) -> Offer | None:
-    rivals = [replace(part, offers=(*part.offers, offer)) for offer in offers]
-    for rival in sorted(rivals, key=lambda each: _fastest(each, strategy)[0]):
-        if not isinstance(verdict := _vetted(rival, strategy), str):
-            return verdict
-        offer = rival.offers[-1]
-        declined.append(Decline(route=offer.route, variables=offer.variables, reason=verdict))
-    return None
-
-
-def _without(problem: Problem, offer: Offer) -> Problem:
-    """The latents that the offer neither solves nor reads, and the terms that it leaves."""
-    busy = {*offer.variables, *offer.elimination.reads}
-    latents = tuple(name for name in problem.latents if name not in busy)
-    return replace(
-        problem, latents=latents, terms=tuple(t for t in problem.terms if t not in offer.terms)
-    )
-
-
-def choose(problem: Problem, strategy: Strategy, declined: list[Decline]) -> Part | None:
-    """Offers are taken largest first. None if a discrete latent is left with no route."""
-    part = Part(problem, (), "sample", nuts_only=strategy == "nuts")
-    matches: dict[Route, Match | None] = dict.fromkeys(ROUTES)
-    while matches:
-        must = problem.is_discrete(problem.latents)
-        if strategy == "nuts" and not must:
-            break
-        sizes = {}
-        for route in matches:
-            match = matches[route] = matches[route] or route(problem)
-            solved = max((each.variables for each in match.offers), key=len, default=())
-            sizes[route] = problem.is_discrete(solved), problem.graph.size(solved)
-            if must and problem.is_discrete(
-                [*solved, *(v for d in match.declines for v in d.variables)]
-            ):
-                break  # the others would only have to be asked again
-        route = max(sizes, key=sizes.__getitem__)
-        offers, declines = matches.pop(route) or ([], [])
-        declined += declines
-        offer = _best(part, offers, strategy, declined) if sizes[route][0] == must else None
-        if offer is None and must:
-            declined += [d for each in matches.values() if each for d in each.declines]
-            return None
-        if offer is not None:
-            part, problem = replace(part, offers=(*part.offers, offer)), _without(problem, offer)
-            for other, rival in matches.items():
-                if lost := {v for o in (rival.offers if rival else ()) for v in o.variables} - {
-                    *problem.latents
-                }:
-                    reason = f"it shares a term with the larger {offer.route} block"
-                    names = problem.graph.ordered(lost)
-                    declined.append(
-                        Decline(route=rival.offers[0].route, variables=names, reason=reason)
-                    )
-                    declined += rival.declines
-                    matches[other] = None
-    return replace(part, style=_fastest(part, strategy)[1]) if part.offers else part
+def choose(
+    problem: Problem, strategy: Strategy, sampler: Sampler, declined: list[Decline]
+) -> Part | None:
+    """None if a discrete latent is left with no route."""
+    sampler = "nuts" if (strategy, sampler) == ("nuts", "auto") else sampler
+    problem = replace(problem, fewest_reshaped=1) if sampler == "nested_laplace" else problem
+    chooser = _Chooser(Part(problem, (), "sample", sampler), strategy, declined)
+    chooser.run()
+    if problem.is_discrete((part := chooser.part).sampled):
+        return None
+    return replace(part, style=chooser.fastest(part)[1]) if part.offers else part

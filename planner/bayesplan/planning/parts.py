@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,22 +11,52 @@ from bayesplan_backends.samplers import independence
 from bayesplan_backends.samplers.target import Target
 
 from ..graph import Coordinates, Density, Values
-from ..routes import Conditional, Offer, Problem
-from .schedule import Style
+from ..routes import Conditional, Elimination, Offer, Problem
+from ..routes.contract import Placement, Reshaping
+from ..routes.non_centring import NonCentred, funnelled
+from .schedule import Sampler, Style
+
+
+class Placed(NamedTuple):
+    variables: tuple[str, ...]
+    placement: Placement
 
 
 @dataclass(frozen=True)
 class Part:
+    """A sampler's vector holds the plain latents, unconstrained, and then the placed ones."""
+
     problem: Problem
     offers: tuple[Offer, ...]
     style: Style
-    nuts_only: bool = False
+    sampler: Sampler = "auto"
+    reshaping: Reshaping | None = None
+    non_centred: Placed | None = None
+
+    @property
+    def placed(self) -> Placed | None:
+        reshaping = self.reshaping
+        return Placed(reshaping.variables, reshaping.geometry) if reshaping else self.non_centred
+
+    @cached_property
+    def sampled(self) -> tuple[str, ...]:
+        solved = {name for offer in self.offers for name in offer.variables}
+        return tuple(name for name in self.problem.latents if name not in solved)
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        """Of the latents that are left to a sampler."""
-        solved = {name for offer in self.offers for name in offer.variables}
-        return Coordinates(self.problem.graph, set(self.problem.latents) - solved)
+        placed = self.placed.variables if self.placed else ()
+        return Coordinates(self.problem.graph, set(self.sampled) - set(placed))
+
+    @property
+    def dimension(self) -> int:
+        return self.coordinates.dimension + (self.placed.placement.size if self.placed else 0)
+
+    def element(self, position: int) -> str:
+        """The name of one coordinate, for a message."""
+        if self.placed and position >= self.coordinates.dimension:
+            return f"a coordinate of {', '.join(self.placed.variables[:3])}"
+        return self.coordinates.element(position)
 
     @cached_property
     def rest(self) -> Density:
@@ -39,29 +70,40 @@ class Part:
 
     @property
     def tries_independence(self) -> bool:
-        affordable = independence.is_affordable(self.coordinates.dimension, self.target.seconds)
-        return affordable and not self.nuts_only and self.style != "gibbs"
+        affordable = independence.is_affordable(self.dimension, self.target.seconds)
+        return affordable and self.sampler == "auto" and self.style != "gibbs"
+
+    def locate(self, points: Array) -> tuple[Values, Array]:
+        """The sampled latents at (batch, dimension) points, and the log Jacobian."""
+        plain = self.coordinates.dimension
+        values, log_jacobian = self.coordinates.constrain(points[:, :plain])
+        if self.placed is None:
+            return values, log_jacobian
+        more, volume = self.placed.placement.values(values, points[:, plain:])
+        return values | more, log_jacobian + volume
 
     def given(self, values: Values, batch: int) -> list[Conditional]:
         return [offer.elimination.given(values, batch) for offer in self.offers]
 
     def evaluate(self, points: Array) -> tuple[Array, list[Conditional]]:
-        """The log density of unconstrained points, and the blocks given them."""
-        values, log_jacobian = self.coordinates.constrain(points)
+        """The log density of a sampler's points, and the blocks given them."""
+        values, log_jacobian = self.locate(points)
         conditionals = self.given(values, len(points))
         marginals = (each.log_marginal for each in conditionals)
         return sum(marginals, log_jacobian + self.rest(values, len(points))), conditionals
 
     @cached_property
     def target(self) -> Target:
-        dimension = self.coordinates.dimension
-        seconds = self.rest.seconds + self.block_seconds + 2e-8 * (dimension + 1)
-        elements = self.rest.elements + sum(offer.elimination.elements for offer in self.offers)
-        return Target(dimension, lambda x: self.evaluate(x)[0], seconds, elements + dimension)
+        pieces: list[Density | Elimination | Placement] = [self.rest]
+        pieces += [offer.elimination for offer in self.offers]
+        pieces += [self.placed.placement] if self.placed else []
+        seconds = sum(each.seconds for each in pieces) + 2e-8 * (self.coordinates.dimension + 1)
+        elements = sum(each.elements for each in pieces) + self.dimension
+        return Target(self.dimension, lambda x: self.evaluate(x)[0], seconds, elements)
 
     def near(self, point: np.ndarray) -> "Part":
-        """The same part, at its most accurate around one point."""
-        values, _ = self.coordinates.constrain(point[None])
+        """The same part, its exact blocks at their most accurate around one point."""
+        values, _ = self.locate(point[None])
         moved = [offer.elimination.near(values) for offer in self.offers]
         if all(new is offer.elimination for new, offer in zip(moved, self.offers)):
             return self
@@ -71,4 +113,10 @@ class Part:
     def unsolved(self) -> "Part":
         """With everything that a sampler can take left to it."""
         kept = tuple(each for each in self.offers if self.problem.is_discrete(each.variables))
-        return Part(self.problem, kept, "collapse" if kept else "sample", self.nuts_only)
+        return Part(self.problem, kept, "collapse" if kept else "sample", self.sampler)
+
+    def non_centring(self) -> "Part | None":
+        """The same part with its funnels straightened, if it has any."""
+        if self.placed or not (nodes := funnelled(self.problem.graph, self.sampled)):
+            return None
+        return replace(self, non_centred=Placed(tuple(n.name for n in nodes), NonCentred(nodes)))

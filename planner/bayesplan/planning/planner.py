@@ -11,7 +11,7 @@ from ..structure.probes import judge_claims
 from .choosing import choose, estimates
 from .parts import Part
 from .points import sound_points
-from .schedule import SAMPLED, Block, Cost, Execution, Refusal, Schedule, Strategy
+from .schedule import SAMPLED, SAMPLER_NAMES, Block, Cost, Execution, Refusal, Sampler, Schedule, Strategy
 from .table import listed
 
 MAX_PARTS = 4
@@ -27,12 +27,18 @@ def _problems(whole: Problem) -> Iterator[Problem]:
         yield replace(whole, latents=names, terms=whole.touching(names))
 
 
+def _sampler_name(part: Part) -> str:
+    if part.sampler == "nested_laplace" and not part.reshaping:
+        part = replace(part, sampler="auto")
+    return "independence sampler" if part.tries_independence else SAMPLER_NAMES[part.sampler]
+
+
 def _description(part: Part) -> str:
-    count = part.coordinates.dimension
-    dimensions = f"{count:,} dimension{'s' * (count != 1)}"
-    sampler = f"NUTS on {dimensions}"
-    if part.tries_independence:
-        sampler = f"independence sampler on {dimensions} (NUTS if it fits poorly)"
+    name = _sampler_name(part)
+    sampler = f"{name} on {part.dimension:,} dimension{'s' * (part.dimension != 1)}"
+    sampler += " (NUTS if it fits poorly)" * name.startswith("independence")
+    if part.reshaping and part.sampler != "nested_laplace":
+        sampler = f"reparameterise, {sampler}, which samples the true posterior"
     return {
         "exact": "independent exact draws, no chain",
         "collapse": f"integrate out, {sampler}, draw back exactly",
@@ -61,13 +67,23 @@ def _blocks(part: Part) -> Iterator[Block]:
             certificates=offer.certificates,
             cost=cost,
         )
+    if block := part.reshaping:
+        role = "approximate" if part.sampler == "nested_laplace" else "reparameterisation"
+        yield Block(
+            variables=block.variables,
+            size=size(block.variables),
+            route=block.route,
+            exact=False,
+            method=f"{role}, {block.geometry.method}",
+            cost=Cost(seconds=block.geometry.seconds, bytes=8 * block.geometry.elements),
+        )
     if names := part.coordinates.names:
         yield Block(
             variables=names,
             size=size(names),
             route=SAMPLED,
             exact=False,
-            method="independence sampler" if part.tries_independence else "NUTS",
+            method=_sampler_name(part),
             cost=Cost(seconds=part.rest.seconds, bytes=8 * part.rest.elements),
         )
 
@@ -110,7 +126,7 @@ _NO_LATENTS = Refusal(
 
 
 def make_schedule(
-    graph: Graph, strategy: Strategy, refusal: Refusal | None
+    graph: Graph, strategy: Strategy, sampler: Sampler, refusal: Refusal | None
 ) -> tuple[Schedule, tuple[Part, ...]]:
     """`refusal` is the task's own, if it has one; then nothing is planned."""
     refusal = refusal if graph.latents else _NO_LATENTS
@@ -121,7 +137,7 @@ def make_schedule(
         terms = tuple(fitting_terms(graph))
         whole = Problem(graph, graph.latents, terms, sound_points(graph, terms))
         claims = judge_claims(graph, whole.points)
-        chosen = [choose(problem, strategy, declined) for problem in _problems(whole)]
+        chosen = [choose(problem, strategy, sampler, declined) for problem in _problems(whole)]
         parts = tuple(part for part in chosen if part)
         refusal = (
             _unmet(strategy, parts, declined) if all(chosen) else _left_discrete(graph, declined)

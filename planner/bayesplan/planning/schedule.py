@@ -8,6 +8,20 @@ from ..structure import Certificate
 
 Strategy = Literal["auto", "collapse", "gibbs", "nuts"]
 Style = Literal["exact", "collapse", "gibbs", "sample"]
+Sampler = Literal[
+    "auto", "nuts", "hmc", "random_walk", "laplace", "nested_laplace", "meanfield", "fullrank"
+]
+SAMPLER_NAMES = {
+    "auto": "NUTS",
+    "nuts": "NUTS",
+    "hmc": "static HMC",
+    "random_walk": "random-walk Metropolis",
+    "laplace": "Laplace approximation",
+    "nested_laplace": "nested Laplace approximation",
+    "meanfield": "mean-field ADVI approximation",
+    "fullrank": "full-rank ADVI approximation",
+}
+GAUSSIAN_APPROXIMATIONS = ("laplace", "meanfield", "fullrank")
 SAMPLED = "sampled"
 """The route of the latents that no route solves."""
 

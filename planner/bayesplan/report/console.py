@@ -59,6 +59,8 @@ def _result(result: Result) -> Iterator[Section]:
         "converged": (f"Converged: {count}.", "green"),
         "budget": (f"Not converged: do not rely on these {count}.", "red"),
     }[record.stopped]
+    if record.accuracy == "approximate" and record.stopped != "budget":
+        verdict, colour = f"Approximate: {count}, Pareto k {record.pareto_k:.2f}.", "yellow"
     yield "Verdict", plain(verdict, colour)
     if result.warnings:
         yield "Warnings", _pairs(*(("-", each) for each in result.warnings))
@@ -69,10 +71,12 @@ def _result(result: Result) -> Iterator[Section]:
     names = sorted(graph.latents, key=lambda name: name not in result.plan.sampled)[
         :_SHOWN_VARIABLES
     ]
-    summary = Summary.of(graph, result.draws, names, _SHOWN_ELEMENTS)
+    summary = Summary.of(graph, result.draws, names, _SHOWN_ELEMENTS, record.pareto_k)
     yield "Posterior", summary.view(("mean", "sd", "q5", "q95", "ess_bulk", "rhat"))
     for each in record.convergence:
         sampler = f"{each.sampler}, acceptance {each.acceptance:.2f}, thinning {each.thinning}"
+        if each.metric:
+            sampler += f", {each.metric} metric, {each.warm_up} warm-up steps, {each.restarts} restarts"
         yield (
             f"Chains of {listed(each.variables, 50)}",
             _pairs(

@@ -25,6 +25,8 @@ class Problem:
     terms: tuple[Term, ...]
     points: Values
     """A few values of every latent at which the density is finite."""
+    fewest_reshaped: int = 9
+    """Fewer elements than this are sampled as they are."""
 
     def touching(self, names: Iterable[str]) -> tuple[Term, ...]:
         wanted = frozenset(names)
@@ -98,6 +100,50 @@ class Offer:
     elimination: Elimination
 
 
+class Placement(Protocol):
+    """Latents as a function of the others and of a vector z that a sampler moves in their place."""
+
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def seconds(self) -> float: ...
+
+    @property
+    def elements(self) -> int: ...
+
+    def values(self, rest: Values, z: Array) -> tuple[Values, Array]:
+        """For (batch, size) z: the latents, and the log Jacobian."""
+
+
+class Geometry(Placement, Protocol):
+    """Coordinates from an approximation, in which z is nearly standard normal."""
+
+    @property
+    def reads(self) -> frozenset[str]: ...
+
+    def near(self, rest: Values) -> "Geometry":
+        """Fitted at one point. This must come before any other use."""
+
+    def approximate(self, rest: Values, batch: int) -> Conditional:
+        """The approximation itself, refitted at every point."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reshaping:
+    """An offer of coordinates. The latents are still sampled, on their true density."""
+
+    route: str
+    variables: tuple[str, ...]
+    terms: tuple[Term, ...]
+    geometry: Geometry
+    gain: int
+    """How many of the elements could not be integrated out instead."""
+
+
 class Decline(Frozen):
     route: str
     variables: tuple[str, ...]
@@ -108,6 +154,12 @@ class Match(NamedTuple):
     offers: list[Offer]
     """Rival ways to solve the same latents."""
     declines: list[Decline]
+    reshaping: Reshaping | None = None
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        offered = (each.variables for each in (*self.offers, self.reshaping) if each)
+        return max(offered, key=len, default=())
 
 
 Route = Callable[[Problem], Match]

@@ -70,8 +70,10 @@ def compile(
         raise TypeError(f"The task must be a PosteriorTask(), not {task!r}.")
     if strategy not in get_args(Strategy):
         raise ValueError(f"The strategy must be one of {get_args(Strategy)}, not {strategy!r}.")
+    if strategy == "gibbs" and task.sampler not in ("auto", "nuts"):
+        raise ValueError(f'Strategy "gibbs" runs NUTS inside HMCGibbs, not {task.sampler!r}.')
     with serial_blas():
-        schedule, parts = make_schedule(graph, strategy, task.refusal(graph))
+        schedule, parts = make_schedule(graph, strategy, task.sampler, task.refusal(graph))
     plan = Plan(**dict(schedule), task=task)
     plan._machinery = _Machinery(graph, parts)
     return plan

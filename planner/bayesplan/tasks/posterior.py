@@ -13,8 +13,10 @@ from ..errors import ConvergenceError, Frozen
 from ..graph import Graph
 from ..graph.fingerprint import fingerprints
 from ..planning import Part, Refusal, Schedule
+from ..planning.schedule import Sampler
 from .draws import Draws
 from .fitting import Fit, Session, fit
+from .fitting.approximating import Approximation, Refused
 from .fitting.convergence import Convergence
 from .record import Record, versions
 from .result import Result
@@ -33,6 +35,10 @@ class PosteriorTask(Frozen):
     chains: PositiveInt = 4
     max_seconds: PositiveFloat = 600.0
     """A run that has not converged starts no further attempt that would end later than this."""
+    sampler: Sampler = "auto"
+    """For the latents that have no exact route. An approximation is used only if named here."""
+    start: Literal["laplace", "meanfield", "fullrank"] | None = None
+    """An approximation from which the chains take their starting points and first metric."""
 
     def refusal(self, graph: Graph) -> Refusal | None:
         needed = 8 * self.chains * self.draws * graph.size(graph.latents)
@@ -47,30 +53,36 @@ class PosteriorTask(Frozen):
 
     def answer(
         self, plan: Schedule, graph: Graph, parts: Sequence[Part], seed: int, workers: Workers
-    ) -> Result:
-        session = Session(seed, self.chains, self.draws, self.max_seconds, workers)
-        fits = [fit(part, session) for part in parts]
+    ) -> Result | Refusal:
+        session = Session(seed, self.chains, self.draws, self.max_seconds, workers, self.start)
+        try:
+            fits = [fit(part, session) for part in parts]
+        except Refused as refused:
+            return refused.args[0]
+        approximations = tuple(each.approximation for each in fits if each.approximation)
+        backends = [*(each.method for each in approximations), *(f.convergence.sampler for f in fits if f.convergence)]
         verdicts = tuple(each.convergence for each in fits if each.convergence)
         faults = [fault for verdict in verdicts for fault in verdict.faults]
         model, data = fingerprints(graph)
         record = Record(
             seed=seed,
-            backend=", ".join(dict.fromkeys(each.sampler for each in verdicts)) or "exact draws",
+            backend=", ".join(dict.fromkeys(backends)) or "exact draws",
             versions=versions(),
             device=jax.default_backend(),
-            budget=self.model_dump(exclude={"kind"}),
+            budget=self.model_dump(include={"draws", "chains", "max_seconds"}),
             seconds=session.seconds,
-            stopped="budget" if faults else "converged" if verdicts else "exact",
-            accuracy="monte_carlo" if verdicts else "exact",
+            stopped="budget" if faults else "converged" if backends else "exact",
+            accuracy="approximate" if approximations else "monte_carlo" if verdicts else "exact",
             model_fingerprint=model,
             data_fingerprint=data,
             convergence=verdicts,
+            pareto_k=max((each.pareto_k for each in approximations), default=None),
             events=tuple(session.events),
         )
         draws = Draws(graph, {name: values for each in fits for name, values in each.draws.items()})
         diagnosed = (text for each in verdicts for text in _warnings(each))
-        warnings = (*diagnosed, *session.warnings, *plan.notes)
-        result = Result(plan, record, warnings, draws, _joint_stats(fits), graph)
+        warnings = (*map(_caveat, approximations), *diagnosed, *session.warnings, *plan.notes)
+        result = Result(plan, record, warnings, draws, _joint_stats(fits), graph, approximations)
         if faults:
             raise ConvergenceError(
                 f"The chains did not converge: {'; '.join(faults)}. {' '.join(session.warnings) or _ADVICE}"
@@ -78,6 +90,12 @@ class PosteriorTask(Frozen):
                 result,
             )
         return result
+
+
+def _caveat(approximation: Approximation) -> str:
+    k = approximation.pareto_k
+    verdict = "above 0.7, so do not trust it" if k > 0.7 else "at most 0.7, so it is usable"
+    return f"These draws are from a {approximation.method}. Its Pareto k is {k:.2f}: {verdict}."
 
 
 def _warnings(verdict: Convergence) -> Iterator[str]:

@@ -32,6 +32,8 @@ class Record(Frozen):
     data_fingerprint: str
     convergence: tuple[Convergence, ...]
     """One entry for each part of the model that needed a chain."""
+    pareto_k: float | None
+    """Of an approximation, which has it in place of R-hat."""
     events: tuple[str, ...]
     """What the run did beyond its plan."""
 

@@ -10,6 +10,8 @@ from bayesplan_backends.expressions import value_of
 
 from ..graph import Graph
 from ..planning import Schedule
+from .delta import delta_method
+from .fitting.approximating import Approximation
 from .record import Record
 from .summary import Summary
 
@@ -23,10 +25,16 @@ class Result:
     """Equally weighted, of shape (chain, draw, *shape), for every latent and `det` node."""
     sample_stats: Mapping[str, np.ndarray]
     graph: Graph
+    approximations: tuple[Approximation, ...]
+    """One for each part of the model that was approximated, on request."""
 
     def summary(self, *names: str) -> Summary:
         """Statistics for each element of the named variables; by default of every latent."""
-        return Summary.of(self.graph, self.draws, names or self.graph.latents)
+        return Summary.of(self.graph, self.draws, names or self.graph.latents, pareto_k=self.record.pareto_k)
+
+    def delta(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """A node's value at an approximation's centre, and its sd by the delta method."""
+        return delta_method(self.graph[name].value, self.approximations, self.draws)
 
     def to_arviz(self, *names: str) -> Any:
         """The named variables, by default all, as ArviZ's own container. Needs the `plots` extra."""
@@ -47,12 +55,15 @@ class Result:
             for axis, labels in graph.labels.get(name, {}).items()
         }
         if arviz.__version__.startswith("0."):  # it would accept the newer form, and garble it
-            return arviz.from_dict(**groups, dims=dims, coords=coords)
-        return arviz.from_dict(groups, dims=dims, coords=coords)
+            data = arviz.from_dict(**groups, dims=dims, coords=coords)
+        else:
+            data = arviz.from_dict(groups, dims=dims, coords=coords)
+        data.posterior.attrs.update(accuracy=self.record.accuracy, sampler=self.record.backend)
+        return data
 
     def __repr__(self) -> str:
         chains, draws = (int(self.record.budget[key]) for key in ("chains", "draws"))
-        return f"Result({chains} x {draws} draws of {list(self.draws)}, {self.record.stopped})"
+        return f"Result({chains} x {draws} draws of {list(self.draws)}, {self.record.accuracy if self.approximations else self.record.stopped})"
 
 
 def _dimensions(graph: Graph, name: str) -> list[str]:

@@ -44,7 +44,10 @@ def _cells(row: np.ndarray) -> list[str]:
 class Summary(Mapping[str, dict[str, float]]):
     """`summary["beta[0]"]["mean"]`. For a data frame: `pandas.DataFrame(dict(summary)).T`."""
 
-    def __init__(self, labels: Iterable[str], table: np.ndarray, hidden: int = 0) -> None:
+    def __init__(self, labels: Iterable[str], table: np.ndarray, hidden: int, pareto_k: float | None) -> None:
+        """An approximation has no chains to compare: its last column is Pareto k."""
+        self.columns = COLUMNS if pareto_k is None else (*COLUMNS[:-1], "pareto_k")
+        table[:, -1] = table[:, -1] if pareto_k is None else pareto_k
         self._rows, self._hidden = dict(zip(labels, table)), hidden
 
     @classmethod
@@ -54,6 +57,7 @@ class Summary(Mapping[str, dict[str, float]]):
         draws: Mapping[str, np.ndarray],
         names: Iterable[str],
         each: int | None = None,
+        pareto_k: float | None = None,
     ) -> "Summary":
         """With `each`, only that many elements of each variable."""
         labels: list[str] = []
@@ -68,10 +72,10 @@ class Summary(Mapping[str, dict[str, float]]):
             for suffix, part in parts.items() if own else ():
                 labels += [label + suffix for label in own]
                 tables.append(statistics(part))
-        return cls(labels, np.vstack(tables), hidden)
+        return cls(labels, np.vstack(tables), hidden, pareto_k)
 
     def __getitem__(self, label: str) -> dict[str, float]:
-        return dict(zip(COLUMNS, self._rows[label].tolist()))
+        return dict(zip(self.columns, self._rows[label].tolist()))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
@@ -81,10 +85,11 @@ class Summary(Mapping[str, dict[str, float]]):
 
     def view(self, columns: Iterable[str] = COLUMNS, most: int = 40) -> RenderableType:
         shown = [COLUMNS.index(column) for column in columns]
-        table = grid("", *(COLUMNS[k] for k in shown), right=range(1, len(shown) + 1))
+        table = grid("", *(self.columns[k] for k in shown), right=range(1, len(shown) + 1))
         for label, row in itertools.islice(self._rows.items(), most):
             cells = _cells(row)
             table.add_row(plain(label), *(cells[k] for k in shown))
+        table.caption = None if self.columns == COLUMNS else "approximate"
         hidden = self._hidden + max(len(self) - most, 0)
         return Group(table, plain(f"and {hidden:,} more elements", "dim")) if hidden else table
 

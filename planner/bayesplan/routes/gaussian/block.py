@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from ...graph import Term
+from ...graph import Node, Term
 from ...graph.charts import chart
 from ...graph.laws import family
 from ...structure import Degrees
@@ -59,10 +59,12 @@ def _alone(problem: Problem, block: Chart, reasons: dict[str, str]) -> list[str]
     return [name for name in names if name not in reasons]
 
 
-def _may_be_gaussian(problem: Problem, name: str) -> bool:
-    """Whether the latent's chart is affine or an exponential."""
-    own = chart(problem.graph[name])
-    is_exponential = own.natural.op is not None and own.natural.op.name == "exp"
+def may_be_gaussian(node: Node, *, logs: bool = True) -> bool:
+    """Whether the latent's chart is affine or, with `logs`, an exponential."""
+    if node.is_discrete:
+        return False
+    own = chart(node)
+    is_exponential = logs and own.natural.op is not None and own.natural.op.name == "exp"
     affine = Degrees.of_blocks([own.free.symbols])(own.natural)[0] <= 1
     return own.natural.symbols == own.free.symbols and (is_exponential or affine)
 
@@ -71,7 +73,7 @@ def largest_block(problem: Problem) -> tuple[Chart | None, dict[str, str]]:
     """The block in its coordinates, and why each other latent is not in it."""
     graph, reasons = problem.graph, {}
     for name in problem.latents:
-        if graph[name].is_discrete or not _may_be_gaussian(problem, name):
+        if not may_be_gaussian(graph[name]):
             reasons[name] = f"its prior is {family(graph[name].law)}"
     candidates = [name for name in problem.latents if name not in reasons]
     if not candidates:

@@ -13,7 +13,7 @@ from bayesplan_backends.samplers.target import Chains
 
 from ...graph import Values
 from ...planning import Part
-from .convergence import Convergence, judge
+from .convergence import Outcome, judge
 from .drawing import draw_into, storage
 from .session import Session
 
@@ -58,7 +58,7 @@ def _walks(
 
 def by_independence(
     part: Part, modes: list[Mode], session: Session
-) -> tuple[Chains, Convergence] | None:
+) -> Outcome | None:
     def hand_over(reason: object) -> None:
         session.events.append(f"The {NAME} handed over to NUTS: {reason}.")
 
@@ -76,9 +76,9 @@ def by_independence(
         if not weights.is_sound:
             return hand_over(weights)
         with session.phase("diagnostics"):
-            verdict = judge(chains, part.coordinates, NAME)
+            verdict = judge(chains, part, NAME)
         if not verdict.faults:
-            return chains, verdict
+            return Outcome(part, chains, verdict)
         if not attempt:
             session.events.append(f"Ran chains 4 times as long, as {' and '.join(verdict.faults)}.")
     return hand_over(" and ".join(verdict.faults))

@@ -1,12 +1,14 @@
 """The verdict on a set of chains."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bayesplan_backends.samplers.diagnostics import diagnose
+from bayesplan_backends.samplers.diagnostics import diagnose, suspects
 from bayesplan_backends.samplers.target import Chains
 
 from ...errors import Frozen
-from ...graph import Coordinates
+from ...planning import Part
 
 MAX_RHAT = 1.01
 MIN_ESS_A_CHAIN = 100
@@ -32,6 +34,11 @@ class Convergence(Frozen):
     """Transitions that stopped at the greatest tree depth."""
     failed_solves: int
     """Draws for which an iterative solve did not reach its tolerance."""
+    warm_up: int = 0
+    """Its transitions in each chain."""
+    restarts: int = 0
+    """How often warm-up moved a stranded chain to the best one."""
+    metric: str | None = None
 
     @property
     def diverged(self) -> bool:
@@ -55,12 +62,19 @@ class Convergence(Frozen):
         return [text for failed, text in checks if failed]
 
 
-def judge(chains: Chains, coordinates: Coordinates, sampler: str) -> Convergence:
-    found = diagnose(chains.points)
+class Outcome(NamedTuple):
+    part: Part
+    chains: Chains
+    verdict: Convergence
+
+
+def judge(chains: Chains, part: Part, sampler: str) -> Convergence:
+    worst = suspects(chains.points)
+    found = diagnose(chains.points[..., worst])
     rhat = np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf)  # a coordinate that never moved
     firsts = [each.reshape(*each.shape[:2], -1)[..., :1] for each in chains.blocks.values()]
     return Convergence(
-        variables=coordinates.names,
+        variables=part.sampled,
         sampler=sampler,
         chains=len(chains.points),
         transitions=chains.transitions,
@@ -68,7 +82,7 @@ def judge(chains: Chains, coordinates: Coordinates, sampler: str) -> Convergence
         rhat=rhat.max(),
         ess_bulk=np.nan_to_num(found.ess_bulk).min(),
         ess_tail=np.nan_to_num(found.ess_tail).min(),
-        worst=coordinates.element(int(rhat.argmax())),
+        worst=part.element(int(worst[rhat.argmax()])),
         acceptance=chains.stats["acceptance_rate"].mean(),
         divergences=chains.divergences,
         saturations=chains.saturations,

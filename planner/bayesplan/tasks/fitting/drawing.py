@@ -13,8 +13,10 @@ from ...routes import Conditional
 from .session import Session
 
 
-def storage(part: Part, *shape: int) -> Values:
-    nodes = [part.problem.graph[name] for offer in part.offers for name in offer.variables]
+def storage(part: Part, *shape: int, sampled: bool = False) -> Values:
+    """Empty arrays for the solved latents, or for the sampled ones."""
+    graph = part.problem.graph
+    nodes = [graph[name] for name in part.problem.latents if (name in part.sampled) == sampled]
     return {node.name: np.empty((*shape, *node.shape), node.value.dtype) for node in nodes}
 
 
@@ -24,6 +26,20 @@ def draw_into(
     for block in blocks:
         for name, values in block.draw(rng, rows.stop - rows.start)[0].items():
             store[name][chain, rows] = values
+
+
+def located(part: Part, points: np.ndarray, session: Session) -> Values:
+    """The sampled latents at (chain, draw, dimension) points."""
+    chains, draws, _ = points.shape
+    store = storage(part, chains, draws, sampled=True)
+    pieces = slices(draws, batch_size(part.target.elements if part.placed else part.dimension))
+
+    def job(where: tuple[int, slice]) -> None:
+        for name, values in part.locate(points[where])[0].items():
+            store[name][where] = values
+
+    session.workers.map(job, [(chain, rows) for chain in range(chains) for rows in pieces])
+    return store
 
 
 def draw_back(part: Part, points: np.ndarray, session: Session) -> Values:
@@ -41,7 +57,7 @@ def draw_back(part: Part, points: np.ndarray, session: Session) -> Values:
             session.rng("blocks", part.problem.latents, chain, rows.start),
             rows.stop - rows.start,
         )
-        blocks = fixed or part.given(part.coordinates.constrain(points[chain, rows])[0], count)
+        blocks = fixed or part.given(part.locate(points[chain, rows])[0], count)
         draw_into(store, chain, rows, blocks, rng)
         session.workers.advance(count)
 

@@ -1,93 +1,102 @@
-"""Which sampler runs a part, and the last check on what it returns."""
+"""Which sampler runs a part, and the draws of all its latents that come of it."""
 
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesplan_backends.samplers import kernels
-from bayesplan_backends.samplers.target import Chains
-
 from ...graph import Values
 from ...planning import Part
-from ...planning.points import COUNT
+from ...planning.schedule import GAUSSIAN_APPROXIMATIONS
+from .approximating import Approximation, gaussian, gaussian_draws, nested_laplace
 from .by_independence import by_independence
-from .by_nuts import by_nuts, from_candidates, from_survey
-from .convergence import Convergence
-from .drawing import draw_back
-from .gibbs_block import PartBlock
+from .by_kernel import attempts, launch_from
+from .convergence import Convergence, Outcome
+from .drawing import draw_back, located
 from .recheck import stayed_accurate
 from .session import Session
-from .starts import gradient_error, survey
+from .starts import Survey, survey
 from .symmetry import label_switching, twins
 
 
 class Fit(NamedTuple):
     draws: Values
     stats: dict[str, np.ndarray]
-    convergence: Convergence | None
+    convergence: Convergence | None = None
     """None where no chain was run."""
+    approximation: Approximation | None = None
 
 
-def _chains(part: Part, session: Session) -> tuple[Part, Chains, Convergence]:
-    if all(offer.elimination.integrates for offer in part.offers):
-        with session.phase("modes"):
-            found = survey(part, session)
-            if (focused := part.near(found.modes[0].point)) is not part:
-                part, found = focused, survey(focused, session)
-        count = twins(found.modes)
-        if count > 1:
-            session.warnings.append(label_switching(part, found.modes))
-        # With only some of the copies in hand, the independence sampler would not know.
-        complete = count == (found.copies or min(count, 2))
-        if (
-            part.tries_independence
-            and complete
-            and (outcome := by_independence(part, found.modes, session))
-        ):
-            return part, *outcome
-        launch = from_survey(part, found, session)
-    else:  # no marginal to climb
-        launch = from_candidates(
-            part.coordinates.unconstrain(part.problem.points, COUNT), session, 200
-        )
-    if part.style == "gibbs":
-        block = PartBlock(part, launch.points[0])
-        return part, *by_nuts(
-            part, kernels.hmc_gibbs(block), "HMCGibbs", launch, session, block.transitions
-        )
-    chains, verdict = by_nuts(part, kernels.nuts(part.target.log_density), "NUTS", launch, session)
-    if verdict.acceptance == 0:
-        raise gradient_error(part, launch.points[0])
-    return part, chains, verdict
+def _badness(outcome: Outcome) -> float:
+    verdict = outcome.verdict
+    return verdict.shortfall + verdict.divergences / verdict.transitions * 1000
 
 
-def _sampled(part: Part, session: Session) -> Fit | None:
-    part, chains, verdict = _chains(part, session)
-    with session.phase("diagnostics"):
-        if not verdict.faults and not stayed_accurate(part, chains, session):
-            return None
-    kept = slice(None, None, session.judged_draws // session.draws)
+def _by_kernel(part: Part, found: Survey, session: Session) -> Outcome:
+    """Where a funnel is possible, the form that suits the mode goes first and the other if it fails."""
+    launch = launch_from(part, found, session)
+    runs = [attempts(part, launch, session)]
+    if part.style != "gibbs" and (straight := part.non_centring()):
 
-    def requested(array: np.ndarray) -> np.ndarray:
-        return array[:, kept][:, : session.draws]
+        def straightened() -> Iterator[Outcome]:
+            session.events.append(f"Tried {', '.join(straight.placed.variables[:8])} non-centred.")
+            moved, there = survey(straight, session)
+            yield from attempts(moved, launch_from(moved, there, session), session)
 
-    points = requested(chains.points)
+        runs.insert(0 if launch.misfit == math.inf else 1, straightened())
+    run, outcome = runs[0], next(runs[0])
+    if len(runs) > 1 and (outcome.verdict.diverged or outcome.verdict.shortfall > 3) and session.seconds_left > 0:
+        if _badness(other := next(runs[1])) < _badness(outcome):
+            run, outcome = runs[1], other
+    while outcome.verdict.faults and (later := next(run, None)):
+        outcome = later
+    if placed := outcome.part.non_centred:
+        session.events.append(f"The draws come from the non-centred form of {placed.variables[0]}.")
+    return outcome
+
+
+def _chains(part: Part, session: Session) -> Outcome:
+    part, found = survey(part, session)
+    if (count := twins(found.modes)) > 1:
+        session.warnings.append(label_switching(part, found.modes))
+    if session.start is not None and not part.placed:
+        found = found._replace(modes=[gaussian(part, found, session.start, session)])
+    # With only some copies of a mode in hand, the independence sampler would not know.
+    elif part.tries_independence and count == (found.copies or min(count, 2)):
+        if outcome := by_independence(part, found.modes, session):
+            return outcome
+    return _by_kernel(part, found, session)
+
+
+def _completed(part: Part, points: np.ndarray, blocks: Values, session: Session) -> Values:
     with session.phase("blocks"):
-        blocks = {k: requested(v) for k, v in chains.blocks.items()} or draw_back(
-            part, points, session
-        )
-        values, _ = part.coordinates.constrain(points.reshape(-1, points.shape[2]))
-    draws = {k: np.array(v).reshape(*points.shape[:2], *v.shape[1:]) for k, v in values.items()}
-    return Fit(draws | blocks, {k: requested(v) for k, v in chains.stats.items()}, verdict)
+        return located(part, points, session) | (blocks or draw_back(part, points, session))
+
+
+def _from_chains(outcome: Outcome, session: Session) -> Fit:
+    part, chains, verdict = outcome
+
+    def requested(arrays: Values) -> Values:
+        kept = slice(None, None, session.judged_draws // session.draws)
+        return {name: array[:, kept][:, : session.draws] for name, array in arrays.items()}
+
+    points = requested({"": chains.points})[""]
+    return Fit(_completed(part, points, requested(chains.blocks), session), requested(chains.stats), verdict)
 
 
 def fit(part: Part, session: Session) -> Fit:
-    if not part.coordinates.dimension:
-        with session.phase("blocks"):
-            nothing = np.zeros((session.chains, session.draws, 0))
-            empty = {
-                n: np.zeros((*nothing.shape[:2], *part.problem.graph[n].shape))
-                for n in part.coordinates.names
-            }
-            return Fit(draw_back(part, nothing, session) | empty, {}, None)
-    return _sampled(part, session) or fit(part.unsolved(), session)
+    if not part.dimension:
+        return Fit(_completed(part, np.zeros((session.chains, session.draws, 0)), {}, session), {})
+    if part.sampler in GAUSSIAN_APPROXIMATIONS:
+        part, points, approximation = gaussian_draws(*survey(part, session), session)
+        return Fit(_completed(part, points, {}, session), {}, None, approximation)
+    if part.sampler == "nested_laplace" and part.reshaping:
+        part, points, approximation = nested_laplace(*survey(part, session), session)
+        return Fit(_completed(part, points, {}, session), {}, None, approximation)
+    part = replace(part, sampler="auto") if part.sampler == "nested_laplace" else part
+    outcome = _chains(part, session)
+    with session.phase("diagnostics"):
+        sound = outcome.verdict.faults or stayed_accurate(outcome.part, outcome.chains, session)
+    return _from_chains(outcome, session) if sound else fit(part.unsolved(), session)

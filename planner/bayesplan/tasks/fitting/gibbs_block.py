@@ -33,7 +33,7 @@ class KeyNoise:
 class PartBlock:
     def __init__(self, part: Part, near: np.ndarray) -> None:
         self._part, self._density = part, Density(part.problem.terms)
-        rest, _ = part.coordinates.constrain(near[None])
+        rest, _ = part.locate(near[None])
         self._steps = [offer.elimination.step(rest) for offer in part.offers]
         self._ends = np.cumsum([step.size for step in self._steps])
         self.size = int(self._ends[-1]) + 1  # the last element counts transitions
@@ -42,14 +42,14 @@ class PartBlock:
 
     def update(self, key: Array, point: Array, state: Array) -> Array:
         def redrawn() -> Array:
-            rest, noise = self._part.coordinates.constrain(point[None])[0], KeyNoise(key)
+            rest, noise = self._part.locate(point[None])[0], KeyNoise(key)
             return jnp.concatenate([step.draw(rest, noise) for step in self._steps])
 
         blocks = jax.lax.cond(state[-1] == 0, redrawn, lambda: state[:-1])
         return jnp.append(blocks, (state[-1] + 1) % self.transitions)
 
     def _latents(self, point: Array, state: Array) -> tuple[Values, Values, Array]:
-        (rest, log_jacobian), blocks = self._part.coordinates.constrain(point[None]), {}
+        (rest, log_jacobian), blocks = self._part.locate(point[None]), {}
         for step, own in zip(self._steps, jnp.split(state, self._ends)):
             values, volume = step.values(rest, own)
             blocks, log_jacobian = blocks | values, log_jacobian + volume

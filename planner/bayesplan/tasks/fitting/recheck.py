@@ -29,7 +29,7 @@ def stayed_accurate(part: Part, chains: Chains, session: Session) -> bool:
     scores = (points - centre) / (points.std(axis=0) + 1e-300)
     furthest = points[[scores.min(axis=1).argmin(), scores.max(axis=1).argmax()]]
     edge, beyond = (
-        part.coordinates.constrain(x)[0] for x in (furthest, 1.05 * furthest - 0.05 * centre)
+        part.locate(x)[0] for x in (furthest, 1.05 * furthest - 0.05 * centre)
     )
     for offer in (each for each in part.offers if each not in part.unsolved().offers):
         check = self_check(offer, edge, slack=0.05)

@@ -10,6 +10,8 @@ import numpy as np
 
 from bayesplan_backends.threads import Workers
 
+from ...planning.schedule import Sampler
+
 MIN_DRAWS = 500
 """Convergence is judged on at least this many draws a chain, however few are asked for."""
 
@@ -21,6 +23,7 @@ class Session:
     draws: int
     max_seconds: float
     workers: Workers
+    start: Sampler | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -1,20 +1,23 @@
 """Where the posterior is: candidate points from the prior, and the modes that they climb to."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
+import scipy.linalg
 
 from bayesplan_backends.arrays import Array
 from bayesplan_backends.compiling import compiled
 from bayesplan_backends.samplers import independence, modes
 from bayesplan_backends.samplers.modes import Mode
+from bayesplan_backends.samplers.target import Target
 
 from ...errors import ModelError
 from ...graph import Density, Term
 from ...graph.scatter import scatter
 from ...planning import Part
-from ...routes.contract import first_point
+from ...planning.points import COUNT
 from .session import Session
 from .symmetry import relabelled
 
@@ -25,54 +28,111 @@ class Survey(NamedTuple):
     candidates: np.ndarray
     """Points of finite density spread about the prior, the best first."""
     modes: list[Mode]
+    """The heaviest first."""
     copies: int = 0
     """How many modes a renumbering of components implies, if one was found to change nothing."""
 
 
-def prior_points(part: Part, session: Session, spreads: np.ndarray) -> np.ndarray:
-    problem = part.problem
-    values = scatter(
-        problem.graph, problem.latents, spreads, session.rng("starts", problem.latents)
-    )
-    sound = part.coordinates.unconstrain(first_point(problem.points), 1)
-    return np.vstack([sound, part.coordinates.unconstrain(values, len(spreads))])
+def _prior_points(part: Part, session: Session, spreads: np.ndarray) -> np.ndarray:
+    problem, rng = part.problem, session.rng("starts", part.problem.latents)
+    values = scatter(problem.graph, problem.latents, spreads, rng)
+    known = part.coordinates.unconstrain(problem.points, COUNT)[:1]
+    plain = np.vstack([known, part.coordinates.unconstrain(values, len(spreads))])
+    placed = rng.standard_normal((len(plain), part.dimension - plain.shape[1]))
+    return np.hstack([plain, np.minimum(np.r_[0.1, spreads], 1)[:, None] * placed])
 
 
-def survey(part: Part, session: Session) -> Survey:
+def _climbed(part: Part, session: Session) -> Survey:
     target, workers = part.target, session.workers
     by_differences = independence.is_affordable(target.dimension, target.seconds)
-    climb_seconds = target.seconds * (
-        15 * modes.stencil_size(target.dimension) if by_differences else 900
-    )
-    count = int(np.clip(0.5 / climb_seconds, 2, 16 if by_differences else 4))
-    points = prior_points(part, session, np.resize(_SPREADS, 3 * count))
+    evaluations = 15 * modes.stencil_size(target.dimension) if by_differences else 900
+    count = int(np.clip(0.5 / (evaluations * target.seconds), 2, 16 if by_differences else 4))
+    points = _prior_points(part, session, np.resize(_SPREADS, 3 * count))
     heights = target.at(points, workers)
     order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+    if not len(order):
+        raise ModelError("The density is not finite at any starting point.", part.sampled[0])
+    if not by_differences and part.sampler == "random_walk":
+        return Survey(points[order], [])
     # The best few find a mode soonest; the others, as they came, find the other modes.
     best = order[: (count + 1) // 2]
     starts = points[np.r_[best, np.setdiff1d(order, best)[::-1]][:count]]
     climb = modes.by_differences if by_differences else modes.by_gradient
-    if not (found := climb(target, starts, workers) if len(starts) else []):
-        raise gradient_error(part, starts[0] if len(starts) else points[0])
-    images, copies = relabelled(part, found[0], session) if found[0].settled else ((), 0)
+    if not (found := climb(target, starts, workers)):
+        raise gradient_error(part, starts[0])
+    images, copies = relabelled(part, found[0], session)
     if copies:
         more = images if by_differences else images[:1]
         found = climb(target, np.vstack([*(each.point for each in found), more]), workers)
     return Survey(points[order], found, copies)
 
 
+def _fitted_geometry(part: Part, session: Session) -> tuple[Part, Mode]:
+    """Alternates between the approximation at t, and the best t at that approximation's centre."""
+    size = part.coordinates.dimension
+    mode = Mode(part.coordinates.unconstrain(part.problem.points, COUNT)[0], 0.0, 0.3 * np.eye(size))
+    for remaining in reversed(range(6)):
+        assert part.reshaping is not None
+        geometry = part.reshaping.geometry.near(part.coordinates.constrain(mode.point[None])[0])
+        part = replace(part, reshaping=replace(part.reshaping, geometry=geometry))
+        whole = part.target
+        if not (size and remaining and independence.is_affordable(size, whole.seconds)):
+            break
+
+        def centred(points: np.ndarray, whole: Target = whole) -> np.ndarray:
+            return whole.log_density(np.pad(points, [(0, 0), (0, whole.dimension - size)]))
+
+        guide = replace(whole, dimension=size, log_density=centred)
+        found = modes.by_differences(guide, mode.point[None], session.workers)
+        if not found or not found[0].settled:
+            break
+        if found[0].distance(mode.point) < 0.7:
+            mode = found[0]
+            break
+        mode = found[0]
+    return part, mode
+
+
+def _reshaped(part: Part, session: Session) -> tuple[Part, Survey]:
+    part, plain = _fitted_geometry(part, session)
+    placed = part.dimension - len(plain.point)
+    point, root = np.pad(plain.point, (0, placed)), np.r_[np.linalg.norm(plain.root, axis=1), np.ones(placed)]
+    if part.dimension <= modes.MAX_DENSE / 4:
+        root = scipy.linalg.block_diag(plain.root, np.eye(placed))
+    found = [Mode(point, part.target.at(point[None], session.workers)[0], root, settled=True)]
+    white = session.rng("starts", part.problem.latents).standard_normal((8, part.dimension))
+    candidates = found[0].coloured(0.3 * white)
+    if part.tries_independence:
+        found = modes.by_differences(part.target, point[None], session.workers) or found
+    return part, Survey(candidates, found)
+
+
+def survey(part: Part, session: Session) -> tuple[Part, Survey]:
+    """Also returns the part, refitted to where the posterior turns out to be."""
+    if not all(offer.elimination.integrates for offer in part.offers):  # no marginal to climb
+        return part, Survey(part.coordinates.unconstrain(part.problem.points, COUNT), [])
+    with session.phase("modes"):
+        part, found = _reshaped(part, session) if part.reshaping else (part, _climbed(part, session))
+        focused = part.near(found.modes[0].point) if found.modes else part
+        return focused, found if focused is part or part.reshaping else _climbed(focused, session)
+
+
 def gradient_error(part: Part, point: np.ndarray) -> ModelError:
-    """Names a term whose gradient is not finite at a point where its value is."""
+    """Names a term that has a value at the point but no finite gradient."""
 
     def is_faulty(term: Term) -> bool:
         def value(x: Array) -> Array:
-            return Density([term])(part.coordinates.constrain(x[None])[0], 1)[0]
+            return Density([term])(part.locate(x[None])[0], 1)[0]
 
-        return not np.isfinite(compiled(jax.grad(value), point)(point)).all()
+        try:
+            return not np.isfinite(compiled(jax.grad(value), point)(point)).all()
+        except (NotImplementedError, ValueError):
+            return True
 
-    term = next(filter(is_faulty, part.rest.terms), part.problem.terms[-1])
+    varying = (term for term in part.rest.terms if not term.log_density.is_constant)
     return ModelError(
-        "its log density has a value but no finite gradient at any starting point. Look for sqrt,"
-        " log, a norm or a division at zero, also in the branch of a jnp.where that is not taken.",
-        term.node,
+        "its log density has a value but no finite gradient. Look for sqrt, log, a norm or a"
+        " division at zero, also in the branch of a jnp.where that is not taken. If it has no"
+        ' gradient at all, use PosteriorTask(sampler="random_walk").',
+        next(filter(is_faulty, varying), part.problem.terms[-1]).node,
     )

@@ -21,7 +21,9 @@ def _component_counts(part: Part) -> list[int]:
 
 def relabelled(part: Part, mode: Mode, session: Session) -> tuple[np.ndarray, int]:
     """The points of the same height that renumbering components gives, and how many there may be."""
-    values, _ = part.coordinates.constrain(mode.point[None])
+    if part.placed or not mode.settled:
+        return np.zeros((0, len(mode.point))), 0
+    values, _ = part.locate(mode.point[None])
     for count in _component_counts(part):
         orders = list(itertools.islice(itertools.permutations(range(count)), 1, _MAX_ORBIT))
 
@@ -36,7 +38,7 @@ def relabelled(part: Part, mode: Mode, session: Session) -> tuple[np.ndarray, in
         points = part.coordinates.unconstrain(copies, len(orders))
         # The Jacobian of a simplex or a correlation is not symmetric, so compare without it.
         both = np.vstack([mode.point, points])
-        first = part.target.at(both[:2], session.workers) - part.coordinates.constrain(both[:2])[1]
+        first = part.target.at(both[:2], session.workers) - part.locate(both[:2])[1]
         if abs(first[0] - first[1]) < 1e-6 and max(map(mode.distance, points)) > 4:
             return points, math.factorial(count)
     return np.zeros((0, len(mode.point))), 0
@@ -53,7 +55,7 @@ def label_switching(part: Part, modes: list[Mode]) -> str:
     ).max(1)
     return (
         f"Label switching: the posterior has {twins(modes)} or more modes of the same height, which"
-        f" differ most in {part.coordinates.element(int(gaps.argmax()))}. Exchangeable components"
+        f" differ most in {part.element(int(gaps.argmax()))}. Exchangeable components"
         " (or signs) have no fixed numbering, so their summaries mix them up. Order one parameter,"
         " with dist.TransformedDistribution(prior, dist.transforms.OrderedTransform()), or give the"
         " components different priors."

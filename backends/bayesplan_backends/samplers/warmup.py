@@ -1,0 +1,65 @@
+"""Warm-up in stages that share what the chains learn, and that end when nothing changes any more."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..threads import Workers
+from . import metric as metrics
+from .diagnostics import split_rhat
+from .running import Length, Runner, Setting
+
+PILOTS = 4
+"""Warm-up runs this many chains, so that what follows does not depend on how many were asked for."""
+_STAGES = (15, 20, 30, 50, 80, 130, 200, 300)
+_LAST_STAGE = 40
+
+
+class Warm(NamedTuple):
+    setting: Setting
+    points: np.ndarray
+    """Where each pilot chain stands."""
+    steps: int = 0
+    restarts: int = 0
+
+
+def _stranded(heights: np.ndarray, size: int) -> np.ndarray:
+    """Chains so far below the best that no difference in volume could make up for it."""
+    late = heights[:, heights.shape[1] // 2 :]
+    level = np.nan_to_num(late.mean(axis=1), nan=-np.inf)
+    return level < level.max() - 25 - 2 * size - 6 * late[level.argmax()].std()
+
+
+def warm_up(
+    runner: Runner,
+    warm: Warm,
+    streams: Callable[[int], list[np.random.Generator]],
+    workers: Workers,
+    *,
+    refit: bool,
+) -> Warm:
+    """Without `refit` the metric is known to be good, and only the step size adapts."""
+    setting, points, steps, restarts = warm
+    size, thinning = points.shape[1], runner.kernel.thinning
+    stages, settled = list(_STAGES[2 if steps else 0 :]) if refit else [], 0
+    while True:
+        length = Length(1, stages.pop(0) if (learning := bool(stages)) else _LAST_STAGE, thinning)
+        chains = runner.run(setting, points, streams(steps), length, workers)
+        steps += length.draws * thinning
+        points, lost = chains.points[:, -1].copy(), _stranded(chains.stats["lp"], size)
+        points[lost], restarts = points[np.argmax(~lost)], restarts + int(lost.sum())
+        late = (~lost, slice(length.draws // 4, None))
+        step_size = np.exp(np.log(chains.stats["step_size"][late]).mean())
+        if not learning:
+            return Warm(setting._replace(step_size=step_size), points, steps, restarts)
+        slopes = chains.stats.get("slope")
+        slopes = slopes if slopes is None else setting.metric.slopes(slopes[late])
+        metric = metrics.fitted(setting.metric, chains.points[late], slopes)
+        # Settled: the chains overlap, and the new metric is much like the old.
+        traces = np.dstack([chains.points[late], chains.stats["lp"][late]])
+        drift = np.abs(np.log(metric.scale / setting.metric.scale)).max()
+        calm = split_rhat(traces).max() < 1.25 and drift < 0.3 + 0.04 * np.log(size) and not lost.any()
+        settled += calm and length.draws >= 30
+        stages = [] if settled else stages
+        setting = setting._replace(metric=metric, step_size=step_size)
