@@ -1,9 +1,27 @@
 """Ahead-of-time compilation with every array constant passed as an argument."""
 
+import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax.extend.core import subjaxprs
+
+_LAPACK = frozenset({"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"})
+_sharing_the_pool = threading.Lock()
+
+
+def _shares_the_pool(jaxpr: Any) -> bool:
+    """XLA spreads a large stack of factorisations over its threads and waits for them. Two such
+    programs at once can each hold the threads that the other is waiting for."""
+    for eqn in jaxpr.eqns:
+        if eqn.primitive.name in _LAPACK:
+            *stack, rows, _ = eqn.invars[0].aval.shape
+            work = rows * max(math.prod(each.aval.shape) for each in eqn.invars)
+            if math.prod(stack) > 1 and work > 5e4:
+                return True
+    return any(map(_shares_the_pool, subjaxprs(jaxpr)))
 
 
 def compiled(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
@@ -19,4 +37,12 @@ def compiled(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
         return jax.core.eval_jaxpr(closed.jaxpr, constants, *jax.tree.leaves(arguments))
 
     program = jax.jit(flat).lower(constants, example).compile()
-    return lambda *arguments: jax.tree.unflatten(structure, program(constants, arguments))
+
+    def call(*arguments: Any) -> Any:
+        return jax.tree.unflatten(structure, program(constants, arguments))
+
+    def call_alone(*arguments: Any) -> Any:
+        with _sharing_the_pool:
+            return jax.block_until_ready(call(*arguments))
+
+    return call_alone if _shares_the_pool(closed.jaxpr) else call

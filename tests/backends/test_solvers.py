@@ -9,6 +9,7 @@ import pytest
 from scipy import linalg, sparse
 
 from bayesplan_backends.solvers import Pattern, Precision, Rows, conjugate_gradients
+from bayesplan_backends.solvers.bordered import BorderedSolver
 from bayesplan_backends.solvers.dense import DenseSolver
 from bayesplan_backends.solvers.fourier import Fourier, FourierFactor
 from bayesplan_backends.solvers.frontal import FrontalSolver
@@ -64,7 +65,7 @@ class Iterated(NamedTuple):
     logdet: None = None
 
     def solve(self, right):
-        action = lambda v: v @ self.matrix, self.matrix.diagonal()[None]  # noqa: E731
+        action = lambda v: v @ self.matrix, self.matrix.diagonal()[None]
         found = conjugate_gradients.conditioning(
             *action, np.random.default_rng(3).normal(size=right.T[:1].shape)
         )
@@ -82,6 +83,7 @@ SOLVERS = {
     "dense": (direct(DenseSolver), SINGULAR),
     "sparse": (direct(SparseSolver), SINGULAR),
     "frontal": (direct(FrontalSolver), ["ring", "torus", "crossed"]),
+    "bordered": (direct(lambda pattern: BorderedSolver(pattern, pattern.groups == 0)), ["crossed"]),
     "low rank": (direct(LowRankSolver), ["rows"]),
     "fourier": (fourier, SHAPES),
     "conjugate gradients": (iterated, SINGULAR),
@@ -107,7 +109,8 @@ def test_mean_covariance_and_determinant_equal_the_dense_reference(solver, name,
     # Errors are in posterior standard deviations.
     allowed = conjugate_gradients.ACCURACY if factor.logdet is None else 1e-12 + 1e-14 * condition
     white = np.random.default_rng(2).normal(size=(size, 1))
-    mean = factor.solve((lower @ white).astype(float))
+    right = (lower @ white).astype(float)
+    mean = factor.solve(right) if factor.logdet is None else factor.draw(factor.whiten(right))
     assert np.abs(lower.T @ mean - white).max() < allowed
     root = (lower.T @ factor.draw(np.eye(size))).astype(float)
     assert np.abs(root @ root.T - np.eye(size)).max() < allowed

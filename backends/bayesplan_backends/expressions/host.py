@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..compiling import compiled
 from .expr import Expr, Op, operations
 from .host_rules import RULES
 from .inlining import primal
@@ -26,21 +27,19 @@ def _by_xla(op: Op, args: Sequence[Any], batch: int) -> list[Any]:
         with jax.ensure_compile_time_eval():
             results = op.bind(*(arg[0] for arg in args))
         return [_to_host(result)[None] for result in results]
-    with _compiling:
-        if "xla" not in op.memo:
-            axes = [None if arg.is_constant else 0 for arg in op.args]
-            largest = max(expr.size for expr in (*op.args, *op.outputs) if not expr.is_constant)
-            width = int(np.clip(2**17 // max(largest, 1), 1, 32))
-            op.memo["xla"] = width, jax.jit(jax.vmap(_batchable(op), axes))
-    width, program = op.memo["xla"]
-    pieces = []
+    largest = max(expr.size for expr in (*op.args, *op.outputs) if not expr.is_constant)
+    width, pieces = int(np.clip(2**17 // max(largest, 1), 1, 32)), []
     for start in range(0, batch, width):
         rows = np.arange(start, start + width)
         piece = [
             value[0] if arg.is_constant else value[np.minimum(rows, len(value) - 1)]
             for arg, value in zip(op.args, args)
         ]
-        pieces.append(program(*piece))
+        with _compiling:
+            if "xla" not in op.memo:
+                axes = [None if arg.is_constant else 0 for arg in op.args]
+                op.memo["xla"] = compiled(jax.vmap(_batchable(op), axes), *piece)
+        pieces.append(op.memo["xla"](*piece))
     return [np.concatenate(parts)[:batch] for parts in zip(*pieces)]
 
 

@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from scipy.special import softmax
 
 from ..threads import Workers, slices
-from .modes import Mode, stencil_size
+from .modes import stencil_size
 from .proposal import Proposal
 from .target import Target, batch_size, finite_or_lowest
 
@@ -62,7 +62,7 @@ class Weights:
 
 
 def adapt(
-    target: Target, modes: list[Mode], rng: np.random.Generator, workers: Workers
+    target: Target, first: Proposal, rng: np.random.Generator, workers: Workers
 ) -> tuple[Proposal, Weights]:
     """The best of a few proposals, each fitted to all the points that those before it drew."""
     size = target.dimension
@@ -71,16 +71,16 @@ def adapt(
     )
     count = min(count, 3000 + 100 * size)
     good = 0.92 if count * target.seconds < _SPARE_SECONDS else 0.8
-    proposals, tried = [Proposal.around(modes)], []
+    proposals, tried = [first], []
     points, heights = np.zeros((0, size)), np.zeros(0)
-    for attempt in range(6):
+    for attempt in range(8):
         workers.begin("fitting the proposal", count)
         fresh = proposals[-1].sample(rng, count)
         points, heights = np.vstack([points, fresh]), np.r_[heights, target.at(fresh, workers)]
         tried.append(Weights.of(heights[-count:] - proposals[-1].log_density(fresh)))
         best = max(range(len(tried)), key=lambda k: (tried[k].is_sound, tried[k].efficiency))
         stalled = attempt >= 3 and tried[-1].efficiency < 1.05 * tried[-2].efficiency
-        hopeless = attempt >= 2 and tried[best].efficiency < 0.03
+        hopeless = attempt >= (2 if size > 5 else 4) and tried[best].efficiency < 0.03
         if (tried[best].is_sound and (tried[best].efficiency > good or stalled)) or hopeless:
             break
         if not np.isfinite(heights).any():

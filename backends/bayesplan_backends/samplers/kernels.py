@@ -82,7 +82,11 @@ def random_walk(log_density: LogDensity, size: int) -> Kernel:
             chance = jnp.where(jnp.isfinite(trial_height), jnp.exp(trial_height - height), 0.0)
             moves = jax.random.uniform(toss) < chance
             u, height = jnp.where(moves, trial, u), jnp.where(moves, trial_height, height)
-            record = {"point": metric.coloured(u), "acceptance_rate": jnp.minimum(chance, 1), "lp": height}
+            record = {
+                "point": metric.coloured(u),
+                "acceptance_rate": jnp.minimum(chance, 1),
+                "lp": height,
+            }
             return (u, height, key), record
 
         return (u, jnp.asarray(-jnp.inf), key), step

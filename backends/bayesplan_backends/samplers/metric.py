@@ -25,7 +25,12 @@ class Metric(NamedTuple):
 
     @classmethod
     def of(
-        cls, centre: np.ndarray, scale: np.ndarray, axes: np.ndarray, variances: np.ndarray, rank: int
+        cls,
+        centre: np.ndarray,
+        scale: np.ndarray,
+        axes: np.ndarray,
+        variances: np.ndarray,
+        rank: int,
     ) -> "Metric":
         """Keeps the `rank` axes whose variance is furthest from one, so that shapes never change."""
         kept = np.argsort(-np.abs(np.log(variances)))[:rank]
@@ -58,7 +63,9 @@ class Metric(NamedTuple):
     @property
     def kind(self) -> str:
         count = int((self.stretch != 1).sum())
-        return "diagonal" if not count else "dense" if 2 * count > len(self.scale) else f"rank {count}"
+        return (
+            "diagonal" if not count else "dense" if 2 * count > len(self.scale) else f"rank {count}"
+        )
 
 
 def _power(matrix: np.ndarray, power: float) -> np.ndarray:
@@ -91,7 +98,9 @@ def fitted(old: Metric, points: np.ndarray, slopes: np.ndarray | None) -> Metric
     both = [each[:: -(-len(each) // max(300, 4 * rank))] for each in both]
     basis = np.eye(size) if size <= 2 * len(both[0]) else np.linalg.qr(np.vstack(both).T)[0]
     # With fewer draws than dimensions, an axis is judged on noise unless both agree on it.
-    ridge = (1e-5 if slopes is not None and len(both[0]) > 2 * size else 0.1) * np.eye(basis.shape[1])
+    ridge = (1e-5 if slopes is not None and len(both[0]) > 2 * size else 0.1) * np.eye(
+        basis.shape[1]
+    )
     covariance, *information = ((e @ basis).T @ (e @ basis) / len(e) + ridge for e in both)
     if information:
         root, inverse = _power(information[0], 0.5), _power(information[0], -0.5)

@@ -83,7 +83,7 @@ def _distinct(modes: Sequence[AnyMode], radius: float) -> list[AnyMode]:
     return kept
 
 
-def _ranked(found: Sequence[Mode]) -> list[Mode]:
+def ranked(found: Sequence[Mode]) -> list[Mode]:
     modes = _distinct([each for each in found if each.settled] or found, 2.0)
     if not modes[0].settled:
         return modes[:1]
@@ -118,7 +118,7 @@ def by_differences(target: Target, starts: np.ndarray, workers: Workers) -> list
             each.reach = min(each.reach * (4 * _LENGTHS[row.argmax()] if rose else 0.01), 1.0)
             if rose:
                 each.point, each.log_density = points[row.argmax()], float(row.max())
-    return _ranked(modes) if modes else []
+    return ranked(modes) if modes else []
 
 
 def _curvature(slope: Callable[[np.ndarray], tuple], mode: Mode, rng: np.random.Generator) -> None:
@@ -165,4 +165,4 @@ def by_gradient(target: Target, starts: np.ndarray, workers: Workers) -> list[Mo
         if mode.log_density > -1e30 and not known:
             _curvature(slope, mode, np.random.default_rng(0))
             modes.append(mode)
-    return _ranked(modes) if modes else []
+    return ranked(modes) if modes else []

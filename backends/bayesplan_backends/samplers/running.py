@@ -51,7 +51,9 @@ class Runner:
             state, step = kernel.begin(setting.metric, u, _key(seed))
             return (state, averaging_start(jnp.log(setting.step_size)), jnp.asarray(True)), step
 
-        def turn(setting: Setting, u: Array, seed: Array, saved: Any, fresh: Array, count: Array) -> Any:
+        def turn(
+            setting: Setting, u: Array, seed: Array, saved: Any, fresh: Array, count: Array
+        ) -> Any:
             initial, step = start(setting, u, seed)
 
             @jax.jit
@@ -64,18 +66,26 @@ class Runner:
                 state, record = step(state, step_size, first)
                 shortfall = jnp.where(first, 0.0, setting.acceptance - record["acceptance_rate"])
                 average = averaging_update(shortfall, average)
-                return _plain(((state, average, jnp.asarray(False)), record | {"step_size": step_size}))
+                return _plain(
+                    ((state, average, jnp.asarray(False)), record | {"step_size": step_size})
+                )
 
             def advance(k: Array, carried: tuple[Any, Any]) -> tuple[Any, Any]:
                 state, record = transition(carried[0])
-                return state, jax.tree.map(lambda many, one: many.at[k].set(one), carried[1], record)
+                return state, jax.tree.map(
+                    lambda many, one: many.at[k].set(one), carried[1], record
+                )
 
             state = jax.lax.cond(fresh, lambda: _plain(initial), lambda: saved)
             shapes = transition.eval_shape(state)[1]
             records = jax.tree.map(lambda s: jnp.zeros((self._turn, *s.shape), s.dtype), shapes)
             return jax.lax.fori_loop(0, count, advance, (state, records))
 
-        example = Setting(metric, np.float64(1), np.float64(0)), metric.centre, np.zeros(2, np.uint32)
+        example = (
+            Setting(metric, np.float64(1), np.float64(0)),
+            metric.centre,
+            np.zeros(2, np.uint32),
+        )
         shapes = jax.eval_shape(lambda *args: _plain(start(*args)[0]), *example)
         self._blank = jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes)
         self._program = compiled(turn, *example, self._blank, np.True_, np.int64(1))
@@ -114,14 +124,18 @@ class Runner:
                 workers.advance(count)
                 done += count
                 # The draws do not depend on where a turn ends, so its length may follow the clock.
-                count = int(np.clip(count * _TURN_SECONDS / (time.perf_counter() - began), 1, 4 * count))
+                count = int(
+                    np.clip(count * _TURN_SECONDS / (time.perf_counter() - began), 1, 4 * count)
+                )
             return trouble
 
         workers.begin("warming up" if unwanted == "blocks" else "sampling", len(starts) * total)
         divergences, saturations = sum(workers.map(chain, range(len(starts))), np.zeros(2, int))
         blocks = {path[1]: array for path, array in kept.items() if len(path) > 1}
         stats = {path[0]: array for path, array in kept.items() if len(path) == 1}
-        return Chains(stats.pop("point"), stats, length.thinning, int(divergences), int(saturations), blocks)
+        return Chains(
+            stats.pop("point"), stats, length.thinning, int(divergences), int(saturations), blocks
+        )
 
 
 class Length(NamedTuple):

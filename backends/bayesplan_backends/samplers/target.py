@@ -56,6 +56,24 @@ class Chains:
     blocks: dict[str, np.ndarray] = field(default_factory=dict)
     """Other variables that were drawn along the way."""
 
+    def continued(self, more: "Chains") -> "Chains":
+        """These draws thinned like `more`, and then `more`."""
+        kept = slice(
+            (self.points.shape[1] - 1) % (step := more.thinning // self.thinning), None, step
+        )
+
+        def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.concatenate([first[:, kept], second], axis=1)
+
+        return Chains(
+            joined(self.points, more.points),
+            {name: joined(array, more.stats[name]) for name, array in self.stats.items()},
+            more.thinning,
+            self.divergences + more.divergences,
+            self.saturations + more.saturations,
+            {name: joined(array, more.blocks[name]) for name, array in self.blocks.items()},
+        )
+
     @property
     def transitions(self) -> int:
         return self.points.shape[0] * self.points.shape[1] * self.thinning

@@ -27,7 +27,9 @@ def variational(target: Target, start: Mode, rng: np.random.Generator, *, full_r
 
     def optimised(seed: jax.Array) -> tuple[jax.Array, jax.Array]:
         family = autoguide.AutoMultivariateNormal if full_rank else autoguide.AutoDiagonalNormal
-        guide = family(model, init_loc_fn=init_to_value(values={"u": jnp.zeros(size)}), init_scale=0.3)
+        guide = family(
+            model, init_loc_fn=init_to_value(values={"u": jnp.zeros(size)}), init_scale=0.3
+        )
         optimiser = numpyro.optim.Adam(lambda step: 0.05 * 0.01 ** (step / _STEPS))
         svi = SVI(model, guide, optimiser, Trace_ELBO(_PARTICLES))
         state = svi.init(jax.random.key(seed))

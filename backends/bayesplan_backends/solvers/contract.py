@@ -41,16 +41,16 @@ class Precision(NamedTuple):
 
 
 class Factor(Protocol):
-    """A factorised precision Q. Everything is NaN where Q is not positive definite."""
+    """A precision Q as W W' = Q^-1. Everything is NaN where Q is not positive definite."""
 
     @property
     def logdet(self) -> Array: ...
 
-    def solve(self, right: Array) -> Array:
-        """Q^-1 right."""
-
     def draw(self, noise: Array) -> Array:
-        """W noise, where W W' = Q^-1."""
+        """W noise."""
+
+    def whiten(self, right: Array) -> Array:
+        """W' right, so that `draw(whiten(right))` solves Q x = right."""
 
 
 class Solver(Protocol):

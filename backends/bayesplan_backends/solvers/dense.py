@@ -41,16 +41,13 @@ class DenseFactor:
     def logdet(self) -> Array:
         return log_determinant(self.lower)
 
-    def _backward(self, right: Array) -> Array:
-        solution = solve_triangular(self.lower.mT, right, lower=False)
+    def draw(self, noise: Array) -> Array:
+        solution = solve_triangular(self.lower.mT, stacked(noise, len(self.lower)), lower=False)
         return unstacked(solution)[np.argsort(self.order)]
 
-    def solve(self, right: Array) -> Array:
+    def whiten(self, right: Array) -> Array:
         right = stacked(right[self.order], len(self.lower))
-        return self._backward(solve_triangular(self.lower, right, lower=True))
-
-    def draw(self, noise: Array) -> Array:
-        return self._backward(stacked(noise, len(self.lower)))
+        return unstacked(solve_triangular(self.lower, right, lower=True))
 
 
 class DenseSolver:

@@ -49,8 +49,7 @@ class FourierFactor:
     def logdet(self) -> Array:
         return namespace(self.eigenvalues).log(self.eigenvalues) @ self.basis.multiplicity
 
-    def solve(self, right: Array) -> Array:
-        return self.basis.backward(self.basis.forward(right.T) / self.eigenvalues).T
-
     def draw(self, noise: Array) -> Array:
         return self.basis.backward(self.basis.forward(noise.T) * self.eigenvalues**-0.5).T
+
+    whiten = draw

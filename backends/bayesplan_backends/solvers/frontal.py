@@ -98,7 +98,9 @@ class FrontalFactor:
     def logdet(self) -> Array:
         return sum(log_determinant(lower) for lower, _ in self.blocks)
 
-    def _backward(self, heads: list[Array]) -> Array:
+    def draw(self, noise: Array) -> Array:
+        white, ends = stacked(noise, len(self.blocks[0][0])), self.solver.ends
+        heads = [white[:, start:stop] for start, stop in zip([0, *ends], ends)]
         xp, borders, solved = namespace(heads, self.blocks), {}, []
         for k in reversed(range(len(heads))):
             front, (lower, across), head = self.solver.fronts[k], self.blocks[k], heads[k]
@@ -110,7 +112,7 @@ class FrontalFactor:
             }
         return unstacked(xp.concatenate(solved[::-1], axis=1))[self.solver.position]
 
-    def solve(self, right: Array) -> Array:
+    def whiten(self, right: Array) -> Array:
         xp, updates, heads = namespace(right, self.blocks), {}, []
         for k, (front, (lower, across)) in enumerate(zip(self.solver.fronts, self.blocks)):
             parts = [right[self.solver.variable[front.pivots]], *map(updates.pop, front.children)]
@@ -120,11 +122,7 @@ class FrontalFactor:
             )
             heads.append(solve_triangular(lower, whole[:, :count], lower=True))
             updates[k] = unstacked(whole[:, count:] - across.mT @ heads[-1])
-        return self._backward(heads)
-
-    def draw(self, noise: Array) -> Array:
-        whole, ends = stacked(noise, len(self.blocks[0][0])), self.solver.ends
-        return self._backward([whole[:, start:stop] for start, stop in zip([0, *ends], ends)])
+        return unstacked(xp.concatenate(heads, axis=1))
 
 
 class FrontalSolver:

@@ -21,19 +21,22 @@ class LowRankFactor:
     def logdet(self) -> Array:
         return log_determinant(self.lower) + 2 * namespace(self.root).log(self.root).sum(axis=0)
 
-    def _reduced(self, vector: Array, first: Array) -> Array:
-        """R^-1 (I - U' L^-T first^-1 U) vector."""
+    def _reduced(self, vector: Array, first: Array, second: Array) -> Array:
+        """(I - U' second^-T first^-1 U) vector."""
         column = stacked(vector, len(self.lower))
         inner = solve_triangular(first, self.rows @ column, lower=True)
-        inner = solve_triangular(self.lower.mT, inner, lower=False)
-        return unstacked(column - self.rows.mT @ inner) / self.root
+        return unstacked(column - self.rows.mT @ solve_triangular(second.mT, inner, lower=False))
 
-    def solve(self, right: Array) -> Array:
-        return self._reduced(right / self.root, self.lower)
+    @property
+    def _raised(self) -> Array:
+        """L + I, from Andrews' square root of the Kalman update."""
+        return self.lower + np.eye(self.lower.shape[-1])
 
     def draw(self, noise: Array) -> Array:
-        # Andrews' square root of the Kalman update.
-        return self._reduced(noise, self.lower + np.eye(self.lower.shape[-1]))
+        return self._reduced(noise, self._raised, self.lower) / self.root
+
+    def whiten(self, right: Array) -> Array:
+        return self._reduced(right / self.root, self.lower, self._raised)
 
 
 class LowRankSolver:

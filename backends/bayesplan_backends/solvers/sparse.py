@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, SparseMap, distinct_tuples, namespace, relabel
+from .bordered import BorderedSolver
 from .contract import PASS, Factor, Pattern, Precision, Solver
 from .dense import DenseSolver
 from .frontal import FrontalSolver
@@ -59,7 +60,13 @@ class Round:
         place = np.where(chosen, np.cumsum(chosen), np.cumsum(~chosen)) - 1
         diagonal = np.flatnonzero((rows == columns) & chosen[rows])
         diagonal = diagonal[np.argsort(rows[diagonal])]
-        self.pivot_scale, self.pivot_label = scale[diagonal, None], label[diagonal]
+        self.place = np.argsort(np.r_[self.pivots, self.others])
+        self.pivot_values, self.pivot_kind = relabel(label[diagonal], count)
+        self.pivot_counts = np.bincount(self.pivot_kind).astype(float)
+        self.root_scale, self.log_scales = (
+            np.sqrt(scale[diagonal, None]),
+            np.log(scale[diagonal]).sum(),
+        )
 
         # Column `owner` of L holds `weight * ratios[ratio]` in row `other`.
         links = np.flatnonzero(chosen[rows] != chosen[columns])
@@ -67,10 +74,8 @@ class Round:
         order = np.argsort(pivot, kind="stable")
         links, pivot = links[order], pivot[order]
         owner, other = place[pivot], place[rows[links] + columns[links] - pivot]
-        weight = scale[links] / self.pivot_scale[owner, 0]
-        self.quotients, ratio = distinct_tuples(
-            [label[links], self.pivot_label[owner]], [count] * 2
-        )
+        weight = scale[links] / scale[diagonal][owner]
+        self.quotients, ratio = distinct_tuples([label[links], label[diagonal][owner]], [count] * 2)
         ratios, size = len(self.quotients[0]), len(self.others)
         (self.owner, self.ratio), link = distinct_tuples([owner, ratio], [len(diagonal), ratios])
         self.spread = SparseMap(sparse.coo_array((weight, (other, link)), (size, len(self.owner))))
@@ -97,42 +102,30 @@ class Round:
 @dataclass(frozen=True)
 class SparseFactor:
     rounds: list[tuple[Round, Array, Array]]
-    """Each round with its pivots and its multipliers."""
+    """Each round with the square roots of its pivots, and its multipliers."""
+    pivots_logdet: Array
     tail: Factor
 
     @property
     def logdet(self) -> Array:
-        logs = (namespace(pivots).log(pivots).sum(axis=0) for _, pivots, _ in self.rounds)
-        return sum(logs, self.tail.logdet)
-
-    def _backward(self, heads: list[Array], solution: Array) -> Array:
-        xp = namespace(solution, heads)
-        for (step, _, multipliers), head in zip(self.rounds[::-1], heads[::-1]):
-            head = head - step.collect @ (multipliers * (step.spread.transposed @ solution))
-            if xp is np:
-                merged = np.empty((len(head) + len(solution), head.shape[1]))
-                merged[step.pivots], merged[step.others] = head, solution
-            else:
-                merged = xp.concatenate([head, solution])[
-                    np.argsort(np.r_[step.pivots, step.others])
-                ]
-            solution = merged
-        return solution
-
-    def solve(self, right: Array) -> Array:
-        heads = []
-        for step, pivots, multipliers in self.rounds:
-            head = right[step.pivots]
-            right = right[step.others] - step.spread @ (multipliers * head[step.owner])
-            heads.append(head / pivots)
-        return self._backward(heads, self.tail.solve(right))
+        return self.pivots_logdet + self.tail.logdet
 
     def draw(self, noise: Array) -> Array:
+        end = sum(len(roots) for _, roots, _ in self.rounds)
+        solution = self.tail.draw(noise[end:])
+        for step, roots, multipliers in reversed(self.rounds):
+            head, end = noise[end - len(roots) : end] / roots, end - len(roots)
+            head = head - step.collect @ (multipliers * (step.spread.transposed @ solution))
+            solution = namespace(head).concatenate([head, solution])[step.place]
+        return solution
+
+    def whiten(self, right: Array) -> Array:
         heads = []
-        for _, pivots, _ in self.rounds:
-            heads.append(noise[: len(pivots)] / namespace(pivots).sqrt(pivots))
-            noise = noise[len(pivots) :]
-        return self._backward(heads, self.tail.draw(noise))
+        for step, roots, multipliers in self.rounds:
+            head = right[step.pivots]
+            right = right[step.others] - step.spread @ (multipliers * head[step.owner])
+            heads.append(head / roots)
+        return namespace(right, heads).concatenate([*heads, self.tail.whiten(right)])
 
 
 def _suits_fronts(pattern: Pattern) -> bool:
@@ -140,38 +133,55 @@ def _suits_fronts(pattern: Pattern) -> bool:
     return 300 < pattern.size <= MAX_FRONTAL and is_sparse and not pattern.dense_rows
 
 
+def _suits_border(pattern: Pattern, chosen: np.ndarray) -> bool:
+    links, border = (chosen[pattern.rows] != chosen[pattern.columns]).sum(), (~chosen).sum()
+    return border >= 8 and links > chosen.sum() * border / 4 and not pattern.dense_rows
+
+
 class SparseSolver:
     name = "sparse LDL"
 
     def __init__(self, pattern: Pattern) -> None:
         self.rounds: list[Round] = []
-        spent, best = 0.0, None
+        spent, endings, tried_fronts = 0.0, [], False
+
+        def ending(tail: Solver) -> None:
+            endings.append((spent + tail.seconds, len(self.rounds), tail))
+
         while len(self.rounds) < MAX_ROUNDS and 0 < len(pattern.rows) <= MAX_ENTRIES:
             chosen = next_pivots(pattern)
             # Once rounds stop paying well, fronts are the rival to beat.
-            slowing = chosen is None or chosen.mean() < 0.08
-            if slowing and best is None and _suits_fronts(pattern):
-                fronts = FrontalSolver(pattern)
-                best = spent + fronts.seconds, len(self.rounds), fronts
-            if chosen is None or (best and spent + 20 * PASS * len(pattern.rows) > best[0]):
+            if (
+                (chosen is None or chosen.mean() < 0.08)
+                and not tried_fronts
+                and _suits_fronts(pattern)
+            ):
+                tried_fronts = True
+                ending(FrontalSolver(pattern))
+            if chosen is not None and _suits_border(pattern, chosen):
+                ending(BorderedSolver(pattern, chosen))
+            best = min((seconds for seconds, _, _ in endings), default=np.inf)
+            if chosen is None or spent + 20 * PASS * len(pattern.rows) > best:
                 break
             self.rounds.append(Round(pattern, chosen))
             spent += PASS * self.rounds[-1].work + ROUND_SECONDS
             pattern = self.rounds[-1].__dict__.pop("complement")  # needed no longer, and large
-        self._tail: Solver = DenseSolver(pattern)
-        self.seconds = spent + self._tail.seconds
-        if best and best[0] < self.seconds:
-            self.seconds, count, self._tail = best
-            self.rounds, self.name = self.rounds[:count], self._tail.name
-        self.is_dense = not self.rounds and isinstance(self._tail, DenseSolver)
+        ending(DenseSolver(pattern))
+        self.seconds, count, self._tail = min(endings, key=lambda each: each[0])
+        self.rounds, finishes_densely = self.rounds[:count], isinstance(self._tail, DenseSolver)
+        self.name = self.name if finishes_densely else self._tail.name
+        self.is_dense = finishes_densely and not self.rounds
         self.elements = self._tail.elements + sum(step.elements for step in self.rounds)
 
     def factor(self, precision: Precision) -> SparseFactor:
-        basis, rounds = precision.basis, []
+        basis, rounds, logdet, xp = precision.basis, [], 0.0, namespace(precision.basis)
         for step in self.rounds:
             values = step.values @ basis
             ratios = values[step.quotients[0]] / values[step.quotients[1]]
-            rounds.append((step, step.pivot_scale * values[step.pivot_label], ratios[step.ratio]))
-            products = ratios[step.factors[0]] * values[step.factors[1]]
-            basis = namespace(values).concatenate([values, products])
-        return SparseFactor(rounds, self._tail.factor(Precision(basis, precision.rows)))
+            pivots = values[step.pivot_values]
+            logdet = logdet + step.pivot_counts @ xp.log(pivots) + step.log_scales
+            rounds.append(
+                (step, step.root_scale * xp.sqrt(pivots)[step.pivot_kind], ratios[step.ratio])
+            )
+            basis = xp.concatenate([values, ratios[step.factors[0]] * values[step.factors[1]]])
+        return SparseFactor(rounds, logdet, self._tail.factor(Precision(basis, precision.rows)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from ..errors import ModelError
 from .nodes import Input
@@ -58,6 +59,7 @@ def clean(value: Any, name: str) -> Input:
         return Input(*coded)
     labels = tuple(map(str, getattr(value, "columns", ())))
     try:
+        value = value.toarray() if sparse.issparse(value) else value
         if isinstance(value, np.ma.MaskedArray):
             value = value.astype(float).filled(np.nan)
         array = np.asarray(value)

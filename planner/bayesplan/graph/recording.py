@@ -17,7 +17,7 @@ from bayesplan_backends.expressions import Expr, stage, symbol
 
 from ..errors import ModelError
 from .data import clean, inputs_behind, widened
-from .laws import filled, leaves, map_leaves, numpyro_alone, unwrapped
+from .laws import elementwise, filled, leaves, map_leaves, numpyro_alone, unwrapped
 from .nodes import Input, Kind, Node, PlateAxis
 
 _LIBRARIES = tuple(str(Path(file).parent) for file in (jax.__file__, numpyro.__file__, np.__file__))
@@ -71,9 +71,10 @@ class _Watcher(Messenger):
         if name in self.seen:
             raise ModelError("the name is used twice. In a loop, write f'name_{i}'.", name)
         self.seen[msg["name"]] = None
-        if msg.get("is_observed") and not isinstance(msg["value"], jax.Array | int | float):
-            if not isinstance(msg["value"], np.ndarray) or msg["value"].dtype.itemsize != 8:
-                msg["value"] = clean(msg["value"], msg["name"]).value
+        value = msg["value"]
+        is_clean = type(value) is np.ndarray and value.dtype in (np.float64, np.int64)
+        if msg.get("is_observed") and not (is_clean or isinstance(value, jax.Array | int | float)):
+            msg["value"] = clean(value, msg["name"]).value
 
 
 def _trace(model: Callable[[], Any], **substitution: Any) -> dict[str, dict[str, Any]]:
@@ -97,7 +98,7 @@ def _placeholder(site: dict[str, Any]) -> Any:
         raise ModelError("its distribution has no support. Give the class a `support`.", name)
     if isinstance(unwrapped(law), dist.Delta):
         raise ModelError("a Delta latent has no density. Use numpyro.deterministic.", name)
-    base = getattr(law.support, "base_constraint", law.support)
+    base = elementwise(law.support)
     dtype = int if base.is_discrete else complex if base is dist.constraints.complex else float
     return jnp.zeros(law.shape(site["kwargs"]["sample_shape"]), dtype)
 
@@ -120,6 +121,10 @@ def _observation(name: str, law: dist.Distribution, value: Any) -> Any:
     ):  # a literal, as in a soft constraint, holds for every element
         value = np.broadcast_to(value, law.shape())
     shape = jnp.shape(value)
+    if jnp.iscomplexobj(value) and elementwise(law.support) is not dist.constraints.complex:
+        raise ModelError(
+            "the observations are complex. Use bayesplan.distributions.ComplexNormal.", name
+        )
     if len(shape) < len(law.shape()) or any(
         expected not in (1, given) for given, expected in zip(shape[::-1], law.shape()[::-1])
     ):

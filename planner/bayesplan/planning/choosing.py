@@ -34,7 +34,12 @@ class _Chooser:
     """Offers are taken largest first. Each leaves a smaller problem to the other routes."""
 
     def __init__(self, part: Part, strategy: Strategy, declined: list[Decline]) -> None:
-        self.part, self.problem, self.strategy, self.declined = part, part.problem, strategy, declined
+        self.part, self.problem, self.strategy, self.declined = (
+            part,
+            part.problem,
+            strategy,
+            declined,
+        )
         self.matches: dict[Route, Match | None] = dict.fromkeys(ROUTES)
 
     def fastest(self, part: Part) -> tuple[float, Style]:

@@ -22,9 +22,9 @@ def nuts_seconds(dimension: int, seconds: float, *, hierarchical: bool = False) 
 def collapse_seconds(dimension: int, rest: float, blocks: float) -> float:
     """`rest` and `blocks` are the times for one evaluation of the other terms and of the blocks."""
     if dimension == 0:
-        return _DRAWS * blocks
+        return 0.02 + _DRAWS * blocks
     if independence.is_affordable(dimension, rest + blocks):
-        return 1.5 * _DRAWS * (rest + blocks)
+        return 0.1 + 1.5 * _DRAWS * (rest + blocks)
     return nuts_seconds(dimension, rest + blocks) + _DRAWS * blocks
 
 

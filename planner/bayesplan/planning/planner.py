@@ -11,7 +11,17 @@ from ..structure.probes import judge_claims
 from .choosing import choose, estimates
 from .parts import Part
 from .points import sound_points
-from .schedule import SAMPLED, SAMPLER_NAMES, Block, Cost, Execution, Refusal, Sampler, Schedule, Strategy
+from .schedule import (
+    SAMPLED,
+    SAMPLER_NAMES,
+    Block,
+    Cost,
+    Execution,
+    Refusal,
+    Sampler,
+    Schedule,
+    Strategy,
+)
 from .table import listed
 
 MAX_PARTS = 4

@@ -76,7 +76,9 @@ def _result(result: Result) -> Iterator[Section]:
     for each in record.convergence:
         sampler = f"{each.sampler}, acceptance {each.acceptance:.2f}, thinning {each.thinning}"
         if each.metric:
-            sampler += f", {each.metric} metric, {each.warm_up} warm-up steps, {each.restarts} restarts"
+            sampler += (
+                f", {each.metric} metric, {each.warm_up} warm-up steps, {each.restarts} restarts"
+            )
         yield (
             f"Chains of {listed(each.variables, 50)}",
             _pairs(

@@ -25,7 +25,10 @@ def _placed(law: dist.Distribution, z: Any) -> tuple[Any, Any]:
     base = unwrapped(law)
     if isinstance(base, dist.MultivariateNormal):
         widths = jnp.diagonal(base.scale_tril, axis1=-2, axis2=-1)
-        value, logs = base.loc + jnp.einsum("...ij,...j->...i", jnp.tril(base.scale_tril), z), jnp.log(widths)
+        value, logs = (
+            base.loc + jnp.einsum("...ij,...j->...i", jnp.tril(base.scale_tril), z),
+            jnp.log(widths),
+        )
     elif isinstance(base, dist.HalfNormal | dist.HalfCauchy):
         value = base.scale * jnp.exp(z)
         logs = jnp.log(value)
@@ -45,7 +48,10 @@ class NonCentred:
             placed = stage_law(_placed, node.law, symbol(free_name(node.name), node.shape))
             values[node.name], log_jacobian = substitute(placed, values)
             log_jacobians.append(log_jacobian)
-        self._program, self.size = Program([values, log_jacobians]), sum(n.value.size for n in nodes)
+        self._program, self.size = (
+            Program([values, log_jacobians]),
+            sum(n.value.size for n in nodes),
+        )
         self.seconds, self.elements = seconds(self._program.outputs), widest(self._program.outputs)
 
     def values(self, rest: Values, z: Array) -> tuple[Values, Array]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from bayesplan_backends.expressions import Expr, Op, stage
+from bayesplan_backends.expressions import Expr, Op, stage, value_of
 
 from .rules import exponent, fixed_move
 
@@ -20,6 +20,8 @@ def _log_of_positive(expr: Expr) -> Expr | None:
         return None
     if op.name == "exp":
         return op.args[0]
+    if op.name == "pow" and op.args[0].is_constant and (value_of(op.args[0]) > 0).all():
+        return stage(lambda base, power: jnp.log(base) * power, *op.args)
     data = fixed_move(op)
     if data is None and op.name not in ("mul", "div", "pow", "reduce_prod") and not exponent(op):
         return None

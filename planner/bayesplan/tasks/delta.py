@@ -17,7 +17,9 @@ def delta_method(
         if each.mode and each.axes and expr.symbols <= each.mode.keys():
             count = len(next(iter(each.axes.values())))
             up, down = np.split(program(each.axes, count), 2)
-            return program.at(each.mode), np.sqrt((((up - down) / (2 * DELTA_STEP)) ** 2).sum(axis=0))
+            return program.at(each.mode), np.sqrt(
+                (((up - down) / (2 * DELTA_STEP)) ** 2).sum(axis=0)
+            )
     # Latents that were solved exactly have no axes, but their draws give their covariance.
     pooled = {name: draws[name].reshape(-1, *draws[name].shape[2:]) for name in expr.symbols}
     centre = {name: values.mean(axis=0) for name, values in pooled.items()}

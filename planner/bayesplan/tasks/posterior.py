@@ -60,7 +60,10 @@ class PosteriorTask(Frozen):
         except Refused as refused:
             return refused.args[0]
         approximations = tuple(each.approximation for each in fits if each.approximation)
-        backends = [*(each.method for each in approximations), *(f.convergence.sampler for f in fits if f.convergence)]
+        backends = [
+            *(each.method for each in approximations),
+            *(f.convergence.sampler for f in fits if f.convergence),
+        ]
         verdicts = tuple(each.convergence for each in fits if each.convergence)
         faults = [fault for verdict in verdicts for fault in verdict.faults]
         model, data = fingerprints(graph)

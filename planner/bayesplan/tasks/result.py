@@ -30,7 +30,9 @@ class Result:
 
     def summary(self, *names: str) -> Summary:
         """Statistics for each element of the named variables; by default of every latent."""
-        return Summary.of(self.graph, self.draws, names or self.graph.latents, pareto_k=self.record.pareto_k)
+        return Summary.of(
+            self.graph, self.draws, names or self.graph.latents, pareto_k=self.record.pareto_k
+        )
 
     def delta(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A node's value at an approximation's centre, and its sd by the delta method."""

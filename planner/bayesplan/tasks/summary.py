@@ -44,7 +44,9 @@ def _cells(row: np.ndarray) -> list[str]:
 class Summary(Mapping[str, dict[str, float]]):
     """`summary["beta[0]"]["mean"]`. For a data frame: `pandas.DataFrame(dict(summary)).T`."""
 
-    def __init__(self, labels: Iterable[str], table: np.ndarray, hidden: int, pareto_k: float | None) -> None:
+    def __init__(
+        self, labels: Iterable[str], table: np.ndarray, hidden: int, pareto_k: float | None
+    ) -> None:
         """An approximation has no chains to compare: its last column is Pareto k."""
         self.columns = COLUMNS if pareto_k is None else (*COLUMNS[:-1], "pareto_k")
         table[:, -1] = table[:, -1] if pareto_k is None else pareto_k

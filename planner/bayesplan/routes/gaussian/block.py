@@ -49,10 +49,17 @@ def _alone(problem: Problem, block: Chart, reasons: dict[str, str]) -> list[str]
         own = [block.terms[row] for row in bad if block.terms[row].node == name]
         term = own[0] if own else block.terms[bad[0]]
         node = problem.graph[term.node]
-        where = f"its prior ({family(node.law)})" if own else f"{term.node} ({family(node.law)})"
-        where = f"the factor {term.node}" if node.kind == "factor" else where
-        if degrees(term.log_density)[k] <= 2:
+        where = (
+            f"the factor {term.node}"
+            if node.kind == "factor"
+            else f"{term.node} ({family(node.law)})"
+        )
+        if own and not node.in_scan:
+            reasons[name] = f"its prior is {family(node.law)}"
+        elif degrees(term.log_density)[k] <= 2:
             reasons[name] = f"it bounds the support or a parameter of {where}"
+        elif not may_be_gaussian(problem.graph[name], logs=False):
+            reasons[name] = f"{where} is not Gaussian in its logarithm"
         else:
             primitive = degrees.culprit(term.log_density, k)
             reasons[name] = f"{where} is not Gaussian in it: it passes through `{primitive}`"

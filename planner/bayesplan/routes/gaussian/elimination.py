@@ -34,24 +34,37 @@ class Solution:
         frame: Frame | None = None,
     ) -> None:
         self.factor, self.diagonal, self.frame = factor, diagonal, frame
-        self.mean = -factor.solve(gradient)
-        self.drop = -(gradient * self.mean).sum(axis=0) / 2
-        self.rounding = detached(4 * EPSILON * (magnitude + (diagonal * self.mean**2).sum(axis=0)))
+        self.pull, self._magnitude = -factor.whiten(gradient), magnitude
+        self.drop = (self.pull**2).sum(axis=0) / 2
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.factor.draw(self.pull)
+
+    @property
+    def rounding(self) -> Array:
         """A bound on the rounding error in the energy."""
+        return detached(
+            4 * EPSILON * (self._magnitude + (self.diagonal * self.mean**2).sum(axis=0))
+        )
+
+    def at(self, white: Array) -> Array:
+        """In the block's coordinates."""
+        return self.in_block(self.factor.draw(self.pull + white))
 
     @cached_property
     def log_width(self) -> Array:
         """The log of the integral of exp(-energy), over its peak."""
         volume = self.frame.log_volume if self.frame else 0.0
-        return (len(self.mean) * LOG_2PI - self.factor.logdet) / 2 + volume
+        return (len(self.pull) * LOG_2PI - self.factor.logdet) / 2 + volume
 
     def in_block(self, u: Array) -> Array:
         return self.frame.to_block(u) if self.frame else u
 
     def draw(self, noise: Noise, count: int) -> tuple[Array, Array]:
         """(size, count) draws in the block's coordinates, and the white noise behind them."""
-        white = noise.standard_normal((len(self.mean), count))
-        return self.in_block(self.mean + self.factor.draw(white)), white
+        white = noise.standard_normal((len(self.pull), count))
+        return self.at(white), white
 
 
 def integrated(layout: Layout, rest: Values, solution: Solution, energy: Array) -> Conditional:

@@ -20,7 +20,9 @@ NAME = "latent gaussian"
 def _has_curved_likelihood(problem: Problem) -> bool:
     """A quick look, to spare Gaussian models the rest."""
     graph = problem.graph
-    degrees = Degrees.of_blocks([[name] for name in problem.latents if may_be_gaussian(graph[name], logs=False)])
+    degrees = Degrees.of_blocks(
+        [[name] for name in problem.latents if may_be_gaussian(graph[name], logs=False)]
+    )
     likelihoods = (term for term in problem.terms if graph[term.node].kind != "latent")
     return any((degrees(term.log_density) > 2).any() for term in likelihoods)
 
@@ -32,7 +34,9 @@ def _with_gaussian_priors(problem: Problem) -> list[str]:
     return sorted(chart.free if chart else (), key=lambda name: -problem.graph.size([name]))
 
 
-def _surrogate(problem: Problem, candidates: list[str]) -> tuple[Problem, list[Predictor], set[str]]:
+def _surrogate(
+    problem: Problem, candidates: list[str]
+) -> tuple[Problem, list[Predictor], set[str]]:
     """The problem with Gaussian stand-ins for its other likelihoods, and the latents behind those."""
     degrees, terms = Degrees.of_blocks([[name] for name in candidates]), []
     predictors: list[Predictor] = []
@@ -51,7 +55,9 @@ def _surrogate(problem: Problem, candidates: list[str]) -> tuple[Problem, list[P
 
 
 def match(problem: Problem) -> Match:
-    if problem.graph.size(problem.latents) < problem.fewest_reshaped or not _has_curved_likelihood(problem):
+    if problem.graph.size(problem.latents) < problem.fewest_reshaped or not _has_curved_likelihood(
+        problem
+    ):
         return Match([], [])
     if not (candidates := _with_gaussian_priors(problem)):
         return Match([], [])
@@ -68,6 +74,8 @@ def match(problem: Problem) -> Match:
         reason = "its precision is too large to factorise"
         return Match([], [Decline(route=NAME, variables=names, reason=reason)])
     reads = frozenset().union(*(term.symbols for term in terms)) - set(names)
-    geometry = Whitening(expansion, reads, expansion.direct.solver.name, np.zeros((expansion.size, 1)))
+    geometry = Whitening(
+        expansion, reads, expansion.direct.solver.name, np.zeros((expansion.size, 1))
+    )
     gain = problem.graph.size(covered.intersection(names))
     return Match([], [], Reshaping(NAME, names, terms, geometry, gain))

@@ -22,7 +22,9 @@ _MAX_STEPS = 50
 class Expansion:
     """Works on NumPy arrays. The pseudo-observations are symbols of `chart`."""
 
-    def __init__(self, problem: Problem, chart: Chart, names: Sequence[str], predictors: list[Predictor]) -> None:
+    def __init__(
+        self, problem: Problem, chart: Chart, names: Sequence[str], predictors: list[Predictor]
+    ) -> None:
         self._predictors, self.terms = predictors, problem.touching(names)
         self.direct = Direct(Layout(chart))
         self._density, self.size = Density(self.terms), self.direct.layout.size
@@ -49,7 +51,9 @@ class Expansion:
             pseudo[each.target.name] = rows + step
         return pseudo
 
-    def at_mode(self, rest: Values, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray, Values, Solution]:
+    def at_mode(
+        self, rest: Values, start: np.ndarray, tolerance: float
+    ) -> tuple[np.ndarray, np.ndarray, Values, Solution]:
         """From (size, batch) starts: the modes, their heights, the pseudo-observations there and
         the Gaussians that those give."""
         x, batch = start, start.shape[1]

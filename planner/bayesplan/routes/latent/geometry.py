@@ -39,7 +39,7 @@ class Whitening:
     def values(self, rest: Values, z: Array) -> tuple[Values, Array]:
         assert self.surrogate is not None
         solution, _ = self.surrogate.solve(rest, len(z) if self.reads else 1)
-        x = solution.in_block(solution.mean + solution.factor.draw(z.T))
+        x = solution.at(z.T)
         values, log_jacobian = self.surrogate.layout.natural(rest, x)
         return values, log_jacobian + solution.log_width - self.size * LOG_2PI / 2
 

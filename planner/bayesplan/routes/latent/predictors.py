@@ -20,7 +20,9 @@ MAX_WIDTH = 32
 def _frontier(tops: list[Expr], degree: Degrees) -> list[Expr]:
     """The last affine expressions on the way to `tops`, less those computed from the others."""
     ops = operations(tops, lambda expr: degree(expr)[0] <= 1)
-    found = [e for e in dict.fromkeys([*tops, *(a for op in ops for a in op.args)]) if degree(e)[0] == 1]
+    found = [
+        e for e in dict.fromkeys([*tops, *(a for op in ops for a in op.args)]) if degree(e)[0] == 1
+    ]
 
     def is_derived(expr: Expr) -> bool:
         others = {each for each in found if each is not expr}

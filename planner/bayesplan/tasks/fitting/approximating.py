@@ -51,7 +51,9 @@ DELTA_STEP = 1e-3
 
 def _refused(grounds: str) -> Refused:
     remedies = ("Leave out `sampler`, for draws from the true posterior.",)
-    return Refused(Refusal(premise="approximation_unavailable", grounds=(grounds,), remedies=remedies))
+    return Refused(
+        Refusal(premise="approximation_unavailable", grounds=(grounds,), remedies=remedies)
+    )
 
 
 def gaussian(part: Part, found: Survey, method: Sampler, session: Session) -> Mode:
@@ -71,8 +73,14 @@ def _widths(mode: Mode) -> np.ndarray:
     return mode.root if mode.root.ndim == 1 else np.linalg.norm(mode.root, axis=1)
 
 
-def gaussian_draws(part: Part, found: Survey, session: Session) -> tuple[Part, np.ndarray, Approximation]:
-    fit, size, name = gaussian(part, found, part.sampler, session), part.dimension, SAMPLER_NAMES[part.sampler]
+def gaussian_draws(
+    part: Part, found: Survey, session: Session
+) -> tuple[Part, np.ndarray, Approximation]:
+    fit, size, name = (
+        gaussian(part, found, part.sampler, session),
+        part.dimension,
+        SAMPLER_NAMES[part.sampler],
+    )
     streams = (session.rng(name, part.problem.latents, k) for k in range(-1, session.chains))
     white = next(streams).standard_normal((_CHECKED, size))
     ratios = part.target.at(fit.coloured(white), session.workers) + (white**2).sum(axis=1) / 2
@@ -84,7 +92,9 @@ def gaussian_draws(part: Part, found: Survey, session: Session) -> tuple[Part, n
         )
     if len(found.modes) > 1:
         session.warnings.append(f"The posterior has {len(found.modes)} modes, and this covers one.")
-    steps = DELTA_STEP * np.vstack([np.eye(size), -np.eye(size)]) if size <= modes.MAX_DENSE else None
+    steps = (
+        DELTA_STEP * np.vstack([np.eye(size), -np.eye(size)]) if size <= modes.MAX_DENSE else None
+    )
     approximation = Approximation(
         name,
         part.sampled,
@@ -117,23 +127,38 @@ class _Nested:
         raise NotImplementedError
 
 
-def nested_laplace(part: Part, found: Survey, session: Session) -> tuple[Part, np.ndarray, Approximation]:
+def nested_laplace(
+    part: Part, found: Survey, session: Session
+) -> tuple[Part, np.ndarray, Approximation]:
     assert (block := part.reshaping) is not None
     offer = Offer(block.route, block.variables, "", (), block.terms, _Nested(block.geometry))
     variables, start = part.sampled, found.modes[0].point[: part.coordinates.dimension]
     part = replace(part, offers=(*part.offers, offer), reshaping=None, sampler="auto")
     points = np.zeros((session.chains, session.judged_draws, 0))
     if part.dimension:
-        found_modes = part.tries_independence and modes.by_differences(part.target, start[None], session.workers)
-        if not (found_modes and (outcome := by_independence(part, found_modes, session))):
+        found_modes = part.tries_independence and modes.by_differences(
+            part.target, start[None], session.workers
+        )
+        if not (
+            found_modes
+            and (outcome := by_independence(part, Survey(start[None], found_modes), session))
+        ):
             raise _refused("Nested Laplace needs a few hyperparameters with a smooth posterior.")
         points = outcome.chains.points
     rng, density, ratios = session.rng("nested", part.problem.latents), Density(block.terms), []
-    checked = points.reshape(points.shape[0] * points.shape[1], -1)[:_CHECKED] if part.dimension else np.zeros((_CHECKED, 0))
+    checked = (
+        points.reshape(points.shape[0] * points.shape[1], -1)[:_CHECKED]
+        if part.dimension
+        else np.zeros((_CHECKED, 0))
+    )
     for rows in slices(len(checked), batch_size(part.target.elements)):
         count, (rest, _) = rows.stop - rows.start, part.locate(checked[rows])
         conditional = offer.elimination.given(rest, count)
         drawn, log_density = conditional.draw(rng, count)
         ratios.append(density(rest | drawn, count) - conditional.log_marginal - log_density)
     k = Weights.of(finite_or_lowest(np.concatenate(ratios))).tail_index
-    return part, points[:, : session.draws], Approximation(SAMPLER_NAMES["nested_laplace"], variables, k)
+    return (
+        part,
+        points[:, : session.draws],
+        Approximation(SAMPLER_NAMES["nested_laplace"], variables, k),
+    )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesplan_backends.samplers import independence
 from bayesplan_backends.samplers.independence import BURN_IN, Walk, Weights
@@ -16,8 +17,11 @@ from ...planning import Part
 from .convergence import Outcome, judge
 from .drawing import draw_into, storage
 from .session import Session
+from .starts import Survey
 
 NAME = "independence sampler"
+_ROUGH = 5
+"""In this many dimensions a proposal can find its way with no curvature to start from."""
 
 
 def _with_blocks(
@@ -30,7 +34,7 @@ def _with_blocks(
 
 def _walks(
     part: Part, proposal: Proposal, thinning: int, session: Session
-) -> tuple[Chains, Weights]:
+) -> tuple[Chains, list[Walk]]:
     draws, workers = session.judged_draws, session.workers
     # Where factorising is the cost, blocks are proposed with the rest and share its factors.
     joint = thinning == 1 and part.block_seconds > 2e-4
@@ -53,32 +57,39 @@ def _walks(
     }
     chains = Chains(np.stack([each.proposed[each.kept] for each in walks]), stats, thinning)
     blocks = {name: values[:, BURN_IN:] for name, values in store.items()}
-    return replace(chains, blocks=blocks), Weights.of(np.concatenate([w.log_ratios for w in walks]))
+    return replace(chains, blocks=blocks), walks
 
 
-def by_independence(
-    part: Part, modes: list[Mode], session: Session
-) -> Outcome | None:
+def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | None:
     def hand_over(reason: object) -> None:
         session.events.append(f"The {NAME} handed over to NUTS: {reason}.")
 
+    modes, longer = survey.modes, 1
     if not modes[0].settled:
-        return hand_over("the density has no smooth mode")
+        if part.dimension > _ROUGH:
+            return hand_over("the density has no smooth mode")
+        modes = [Mode(modes[0].point, 0.0, np.diag(survey.candidates.std(axis=0) / 3 + 1e-3))]
     with session.phase("adaptation"):
         rng = session.rng("proposal", part.problem.latents)
-        proposal, weights = independence.adapt(part.target, modes, rng, session.workers)
-    if not weights.is_sound:
-        return hand_over(weights)
-    thinning = independence.thinning_for(weights, part.target, session.judged_draws)
-    for attempt in range(2):
+        proposal, weights = independence.adapt(
+            part.target, Proposal.around(modes), rng, session.workers
+        )
+    fault = str(weights)
+    for attempt in range(3 * weights.is_sound):
+        if attempt:
+            session.events.append(f"Refitted the {NAME}'s proposal and ran it again: {fault}.")
+        thinning = longer * independence.thinning_for(weights, part.target, session.judged_draws)
         with session.phase("sampling"):
-            chains, weights = _walks(part, proposal, thinning * 4**attempt, session)
-        if not weights.is_sound:
-            return hand_over(weights)
+            chains, walks = _walks(part, proposal, thinning, session)
+        ratios = np.concatenate([each.log_ratios for each in walks])
         with session.phase("diagnostics"):
-            verdict = judge(chains, part, NAME)
-        if not verdict.faults:
+            weights, verdict = Weights.of(ratios), judge(chains, part, NAME)
+        if weights.is_sound and not verdict.faults:
             return Outcome(part, chains, verdict)
-        if not attempt:
-            session.events.append(f"Ran chains 4 times as long, as {' and '.join(verdict.faults)}.")
-    return hand_over(" and ".join(verdict.faults))
+        fault = " and ".join(verdict.faults) if weights.is_sound else str(weights)
+        if weights.efficiency < independence.MIN_EFFICIENCY / 4:
+            break
+        points = np.vstack([each.proposed for each in walks])
+        proposal = proposal.refitted(points, softmax(ratios), split=part.dimension <= 12)
+        longer *= 2 if weights.is_sound else 1
+    return hand_over(fault)

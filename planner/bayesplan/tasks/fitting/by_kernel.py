@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from bayesplan_backends.samplers import kernels
 from bayesplan_backends.samplers.metric import Metric, rank_for
 from bayesplan_backends.samplers.running import Length, Runner, Setting
+from bayesplan_backends.samplers.target import Chains
 from bayesplan_backends.samplers.warmup import PILOTS, Warm, warm_up
 
 from ...graph.laws import numpyro_alone
@@ -20,7 +22,7 @@ from .session import Session
 from .starts import Survey, gradient_error
 
 MAX_THINNING = 32
-MAX_ATTEMPTS = 5
+MAX_ESCALATIONS = 5
 _SKIPPED = 12
 """Draws dropped after warm-up, in which chains that start from one pilot part ways."""
 
@@ -40,7 +42,9 @@ def launch_from(part: Part, survey: Survey, session: Session) -> Launch:
     if survey.modes and (best := survey.modes[0]).settled:
         white = session.rng("curvature", latents).standard_normal((32, size))
         ratios = part.target.at(best.coloured(white), workers) + (white**2).sum(axis=1) / 2
-        low, middle, high = np.quantile(np.maximum(ratios - best.log_density, -1e9), [0.16, 0.5, 0.84])
+        low, middle, high = np.quantile(
+            np.maximum(ratios - best.log_density, -1e9), [0.16, 0.5, 0.84]
+        )
         misfit = (high - low) / 2 if abs(middle) < 3 + size / 2 else math.inf
     if misfit == math.inf:
         better = survey.candidates[: max(len(survey.candidates) // 2, 3)]
@@ -49,9 +53,14 @@ def launch_from(part: Part, survey: Survey, session: Session) -> Launch:
     # Chains start in every mode that matters, so that R-hat sees it if they stay there.
     modes, points = [each for each in survey.modes if each.log_mass > best.log_mass - 6], []
     for chain in range(PILOTS):
-        mode, step = modes[chain % len(modes)], session.rng("start", latents, chain).standard_normal(size)
+        mode, step = (
+            modes[chain % len(modes)],
+            session.rng("start", latents, chain).standard_normal(size),
+        )
         trials = mode.coloured(np.outer([1.5, 0.7, 0.2, 0.0], step))
-        points.append(trials[np.argmax(mode.log_density - part.target.at(trials, workers) < 10 + 3 * size)])
+        points.append(
+            trials[np.argmax(mode.log_density - part.target.at(trials, workers) < 10 + 3 * size)]
+        )
     return Launch(Metric.from_root(best.point, best.root, rank), np.array(points), misfit)
 
 
@@ -74,47 +83,86 @@ def _runner(part: Part, launch: Launch) -> Runner:
         raise gradient_error(part, launch.points[0]) from error
 
 
-def attempts(part: Part, launch: Launch, session: Session) -> Iterator[Outcome]:
-    """Each attempt after the first takes smaller steps, longer chains or both, while time lasts."""
-    with session.phase("compilation"):
-        runner = _runner(part, launch)
-    kernel, workers, caution, longer = runner.kernel, session.workers, 0, 1
-    step_size = np.float64(0.1 if launch.misfit == math.inf else part.dimension**-0.25)
-    warm = Warm(Setting(launch.metric, step_size, np.float64(0)), launch.points)
+class _Run:
+    """One compiled kernel, and what its chains have learnt so far."""
 
-    def streams(count: int, *purpose: object) -> list[np.random.Generator]:
-        return [session.rng(kernel.name, part.problem.latents, k, *purpose) for k in range(count)]
+    def __init__(self, part: Part, launch: Launch, session: Session) -> None:
+        with session.phase("compilation"):
+            self.runner = _runner(part, launch)
+        self.part, self.session, self.kernel = part, session, self.runner.kernel
+        step_size = np.float64(0.1 if launch.misfit == math.inf else part.dimension**-0.25)
+        self.warm = Warm(Setting(launch.metric, step_size, np.float64(0)), launch.points)
 
-    for attempt in range(MAX_ATTEMPTS):
-        began, thinning = time.perf_counter(), kernel.thinning * longer
-        with session.phase("warm-up"):
-            aiming = warm.setting._replace(acceptance=np.float64(kernel.acceptances[caution]))
-            refit = attempt > 0 or launch.misfit > 0.7 or part.style == "gibbs"
-            warm = warm._replace(setting=aiming)
-            warm = warm_up(runner, warm, lambda steps: streams(PILOTS, steps), workers, refit=refit)
-        if not warm.setting.step_size > 1e-12:
-            raise gradient_error(part, warm.points[0])
+    def _streams(self, count: int, *purpose: object) -> list[np.random.Generator]:
+        name, latents = self.kernel.name, self.part.problem.latents
+        return [self.session.rng(name, latents, chain, *purpose) for chain in range(count)]
+
+    def warm_up(self, acceptance: float, *, refit: bool) -> None:
+        aiming = self.warm._replace(
+            setting=self.warm.setting._replace(acceptance=np.float64(acceptance))
+        )
+        with self.session.phase("warm-up"):
+            streams = partial(self._streams, PILOTS)
+            self.warm = warm_up(self.runner, aiming, streams, self.session.workers, refit=refit)
+        if not self.warm.setting.step_size > 1e-12 and self.part.style != "gibbs":
+            raise gradient_error(self.part, self.warm.points[0])
+
+    def sample(self, thinning: int, earlier: Chains | None = None) -> Outcome:
+        """From the pilots, or on from where earlier chains ended."""
+        session, warm, draws = self.session, self.warm, self.session.judged_draws
+        starts, length = (
+            warm.points[np.arange(session.chains) % PILOTS],
+            Length(_SKIPPED * thinning, draws, thinning),
+        )
+        if earlier:
+            reused = math.ceil(draws * earlier.thinning / thinning)
+            starts, length = earlier.points[:, -1], Length(1, draws - reused, thinning)
+        streams = self._streams(session.chains, "draws", warm.steps, thinning)
         with session.phase("sampling"):
             setting = warm.setting._replace(acceptance=np.float64(0))
-            starts = warm.points[np.arange(session.chains) % PILOTS]
-            length = Length(_SKIPPED * thinning, session.judged_draws, thinning)
-            chains = runner.run(setting, starts, streams(session.chains, "draws", attempt), length, workers)
+            chains = self.runner.run(setting, starts, streams, length, session.workers)
+        chains = earlier.continued(chains) if earlier else chains
+        self.warm = warm._replace(points=chains.points[np.arange(PILOTS) % session.chains, -1])
         with session.phase("diagnostics"):
-            tuning = {"warm_up": warm.steps, "restarts": warm.restarts, "metric": setting.metric.kind}
-            verdict = judge(chains, part, kernel.name).model_copy(update=tuning)
-        seconds = time.perf_counter() - began
-        yield Outcome(part, chains, verdict)
+            tuning = {
+                "warm_up": warm.steps,
+                "restarts": warm.restarts,
+                "metric": setting.metric.kind,
+            }
+            return Outcome(
+                self.part,
+                chains,
+                judge(chains, self.part, self.kernel.name).model_copy(update=tuning),
+            )
+
+
+def attempts(part: Part, launch: Launch, session: Session) -> Iterator[Outcome]:
+    """Each attempt after the first takes smaller steps, longer chains or both, while time lasts."""
+    run = _Run(part, launch, session)
+    kernel, caution, longer, began = run.kernel, 0, 1, time.perf_counter()
+    run.warm_up(kernel.acceptances[0], refit=launch.misfit > 0.7 or part.style == "gibbs")
+    outcome = run.sample(kernel.thinning)
+    for attempt in range(MAX_ESCALATIONS):
+        seconds, verdict = time.perf_counter() - began, outcome.verdict
+        yield outcome
         smaller = verdict.diverged and caution < len(kernel.acceptances) - 1
         factor = math.ceil(min(1.5 * verdict.shortfall, 4, MAX_THINNING // longer))
         factor = factor if verdict.shortfall > 1 and not (smaller and not attempt) else 1
         apart = attempt > 0 and verdict.rhat > 1.5  # no length of chain joins separate modes
-        if (factor == 1 and not smaller) or apart or seconds * factor * (1 + smaller) > session.seconds_left:
+        if (
+            (factor == 1 and not smaller)
+            or apart
+            or seconds * factor * (1 + smaller) > session.seconds_left
+        ):
             return
-        caution, longer = caution + smaller, longer * factor
-        if attempt < MAX_ATTEMPTS - 1:
-            session.events.append(
-                f"Ran {kernel.name} again with target acceptance {kernel.acceptances[caution]:.2g} and"
-                f" thinning {kernel.thinning * longer}, as {' and '.join(verdict.faults)}."
-            )
-        ends = chains.points[np.arange(PILOTS) % session.chains, -1]
-        warm = warm._replace(points=ends)
+        caution, longer, began = caution + smaller, longer * factor, time.perf_counter()
+        afresh = smaller or verdict.shortfall > 2.5 or verdict.failed_solves
+        session.events.append(
+            f"Ran {kernel.name} {'again' if afresh else 'on'} with target acceptance"
+            f" {kernel.acceptances[caution]:.2g} and thinning {kernel.thinning * longer}, as"
+            f" {' and '.join(verdict.faults)}."
+        )
+        if afresh:
+            run.warm_up(kernel.acceptances[caution], refit=True)
+        outcome = run.sample(kernel.thinning * longer, None if afresh else outcome.chains)
+    yield outcome

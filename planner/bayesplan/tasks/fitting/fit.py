@@ -15,7 +15,7 @@ from .by_independence import by_independence
 from .by_kernel import attempts, launch_from
 from .convergence import Convergence, Outcome
 from .drawing import draw_back, located
-from .recheck import stayed_accurate
+from .recheck import inaccuracy
 from .session import Session
 from .starts import Survey, survey
 from .symmetry import label_switching, twins
@@ -47,7 +47,11 @@ def _by_kernel(part: Part, found: Survey, session: Session) -> Outcome:
 
         runs.insert(0 if launch.misfit == math.inf else 1, straightened())
     run, outcome = runs[0], next(runs[0])
-    if len(runs) > 1 and (outcome.verdict.diverged or outcome.verdict.shortfall > 3) and session.seconds_left > 0:
+    if (
+        len(runs) > 1
+        and (outcome.verdict.diverged or outcome.verdict.shortfall > 3)
+        and session.seconds_left > 0
+    ):
         if _badness(other := next(runs[1])) < _badness(outcome):
             run, outcome = runs[1], other
     while outcome.verdict.faults and (later := next(run, None)):
@@ -59,14 +63,17 @@ def _by_kernel(part: Part, found: Survey, session: Session) -> Outcome:
 
 def _chains(part: Part, session: Session) -> Outcome:
     part, found = survey(part, session)
-    if (count := twins(found.modes)) > 1:
+    if twins(found.modes) > 1:
         session.warnings.append(label_switching(part, found.modes))
     if session.start is not None and not part.placed:
         found = found._replace(modes=[gaussian(part, found, session.start, session)])
-    # With only some copies of a mode in hand, the independence sampler would not know.
-    elif part.tries_independence and count == (found.copies or min(count, 2)):
-        if outcome := by_independence(part, found.modes, session):
-            return outcome
+    # With only some of the modes in hand, the independence sampler would not know.
+    elif (
+        part.tries_independence
+        and found.complete
+        and (outcome := by_independence(part, found, session))
+    ):
+        return outcome
     return _by_kernel(part, found, session)
 
 
@@ -83,7 +90,11 @@ def _from_chains(outcome: Outcome, session: Session) -> Fit:
         return {name: array[:, kept][:, : session.draws] for name, array in arrays.items()}
 
     points = requested({"": chains.points})[""]
-    return Fit(_completed(part, points, requested(chains.blocks), session), requested(chains.stats), verdict)
+    return Fit(
+        _completed(part, points, requested(chains.blocks), session),
+        requested(chains.stats),
+        verdict,
+    )
 
 
 def fit(part: Part, session: Session) -> Fit:
@@ -96,7 +107,14 @@ def fit(part: Part, session: Session) -> Fit:
         part, points, approximation = nested_laplace(*survey(part, session), session)
         return Fit(_completed(part, points, {}, session), {}, None, approximation)
     part = replace(part, sampler="auto") if part.sampler == "nested_laplace" else part
-    outcome = _chains(part, session)
-    with session.phase("diagnostics"):
-        sound = outcome.verdict.faults or stayed_accurate(outcome.part, outcome.chains, session)
-    return _from_chains(outcome, session) if sound else fit(part.unsolved(), session)
+    for refitted in (False, True):
+        outcome = _chains(part, session)
+        with session.phase("diagnostics"):
+            if outcome.verdict.faults or not (lapse := inaccuracy(outcome)):
+                return _from_chains(outcome, session)
+        part = replace(outcome.part.near(lapse.point), non_centred=None)
+        if refitted or part.offers == outcome.part.offers:
+            break
+        session.events.append(f"{lapse.description} It was centred there and run again.")
+    session.events.append(f"{lapse.description} It was dropped, and its latents were sampled.")
+    return fit(part.unsolved(), session)

@@ -1,14 +1,21 @@
 """The plan's own check again, at the edges of the posterior that the run found."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bayesplan_backends.samplers.target import Chains
-
 from ...graph import Density, Values
-from ...planning import Part
 from ...planning.self_check import self_check
 from ...routes import Offer
-from .session import Session
+from .convergence import Outcome
+
+_EDGE = 0.0025
+"""The share of the draws that lies beyond each point checked."""
+
+
+class Inaccuracy(NamedTuple):
+    description: str
+    point: np.ndarray
 
 
 def _breaks_down(offer: Offer, edge: Values, beyond: Values) -> bool:
@@ -16,30 +23,32 @@ def _breaks_down(offer: Offer, edge: Values, beyond: Values) -> bool:
 
     A sampler would take that for a boundary, and cut the posterior short.
     """
-    lost = np.isnan(offer.elimination.given(beyond, 2).log_marginal) & offer.elimination.integrates
-    if not lost.any():
+    if not (
+        offer.elimination.integrates
+        and np.isnan(offer.elimination.given(beyond, 1).log_marginal[0])
+    ):
         return False
-    drawn, _ = offer.elimination.given(edge, 2).draw(np.random.default_rng(0), 2)
-    return bool((lost & np.isfinite(Density(offer.terms)(beyond | drawn, 2))).any())
+    drawn, _ = offer.elimination.given(edge, 1).draw(np.random.default_rng(0), 1)
+    return bool(np.isfinite(Density(offer.terms)(beyond | drawn, 1)[0]))
 
 
-def stayed_accurate(part: Part, chains: Chains, session: Session) -> bool:
-    points = chains.points.reshape(-1, chains.points.shape[2])
+def inaccuracy(outcome: Outcome) -> Inaccuracy | None:
+    part, points = outcome.part, outcome.chains.points.reshape(-1, outcome.part.dimension)
+    if not (offers := [each for each in part.offers if each not in part.unsolved().offers]):
+        return None
     centre = np.median(points, axis=0)
     scores = (points - centre) / (points.std(axis=0) + 1e-300)
-    furthest = points[[scores.min(axis=1).argmin(), scores.max(axis=1).argmax()]]
-    edge, beyond = (
-        part.locate(x)[0] for x in (furthest, 1.05 * furthest - 0.05 * centre)
-    )
-    for offer in (each for each in part.offers if each not in part.unsolved().offers):
-        check = self_check(offer, edge, slack=0.05)
-        if not check.holds or _breaks_down(offer, edge, beyond):
-            fault = (
-                "broke down" if check.holds else f"was off by {check.departure:.2g} in log density"
+    for reach in (-scores.min(axis=1), scores.max(axis=1)):
+        point = points[np.argsort(-reach)[int(_EDGE * len(points))]]
+        edge, beyond = (part.locate(x[None])[0] for x in (point, 1.15 * point - 0.15 * centre))
+        for offer in offers:
+            if not (check := self_check(offer, edge, slack=0.05)).holds:
+                fault = f"was off by {check.departure:.2g} in log density"
+            elif _breaks_down(offer, edge, beyond):
+                fault = "broke down"
+            else:
+                continue
+            return Inaccuracy(
+                f"The {offer.route} route {fault} at the edge of the posterior.", point
             )
-            session.events.append(
-                f"Dropped the {offer.route} route, which {fault} at the edge of the posterior."
-                " Its latents were sampled."
-            )
-            return False
-    return True
+    return None

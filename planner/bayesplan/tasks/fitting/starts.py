@@ -18,9 +18,11 @@ from ...graph import Density, Term
 from ...graph.scatter import scatter
 from ...planning import Part
 from ...planning.points import COUNT
+from .propriety import refuse_improper
 from .session import Session
-from .symmetry import relabelled
+from .symmetry import mirror_images
 
+_SEARCHES = 5
 _SPREADS = (0.1, 0.7, 1.0, 1.5)
 
 
@@ -29,8 +31,8 @@ class Survey(NamedTuple):
     """Points of finite density spread about the prior, the best first."""
     modes: list[Mode]
     """The heaviest first."""
-    copies: int = 0
-    """How many modes a renumbering of components implies, if one was found to change nothing."""
+    complete: bool = True
+    """False if new modes were still turning up when the search ended."""
 
 
 def _prior_points(part: Part, session: Session, spreads: np.ndarray) -> np.ndarray:
@@ -60,17 +62,22 @@ def _climbed(part: Part, session: Session) -> Survey:
     climb = modes.by_differences if by_differences else modes.by_gradient
     if not (found := climb(target, starts, workers)):
         raise gradient_error(part, starts[0])
-    images, copies = relabelled(part, found[0], session)
-    if copies:
-        more = images if by_differences else images[:1]
-        found = climb(target, np.vstack([*(each.point for each in found), more]), workers)
-    return Survey(points[order], found, copies)
+    for _ in range(_SEARCHES if by_differences else 1):
+        if not len(images := mirror_images(part, found, session)[: 32 if by_differences else 2]):
+            return Survey(points[order], found)
+        known, more = len(found), climb(target, images, workers)
+        found = modes.ranked([*found, *more])
+        if len(found) == known:
+            return Survey(points[order], found)
+    return Survey(points[order], found, complete=False)
 
 
 def _fitted_geometry(part: Part, session: Session) -> tuple[Part, Mode]:
     """Alternates between the approximation at t, and the best t at that approximation's centre."""
     size = part.coordinates.dimension
-    mode = Mode(part.coordinates.unconstrain(part.problem.points, COUNT)[0], 0.0, 0.3 * np.eye(size))
+    mode = Mode(
+        part.coordinates.unconstrain(part.problem.points, COUNT)[0], 0.0, 0.3 * np.eye(size)
+    )
     for remaining in reversed(range(6)):
         assert part.reshaping is not None
         geometry = part.reshaping.geometry.near(part.coordinates.constrain(mode.point[None])[0])
@@ -96,7 +103,10 @@ def _fitted_geometry(part: Part, session: Session) -> tuple[Part, Mode]:
 def _reshaped(part: Part, session: Session) -> tuple[Part, Survey]:
     part, plain = _fitted_geometry(part, session)
     placed = part.dimension - len(plain.point)
-    point, root = np.pad(plain.point, (0, placed)), np.r_[np.linalg.norm(plain.root, axis=1), np.ones(placed)]
+    point, root = (
+        np.pad(plain.point, (0, placed)),
+        np.r_[np.linalg.norm(plain.root, axis=1), np.ones(placed)],
+    )
     if part.dimension <= modes.MAX_DENSE / 4:
         root = scipy.linalg.block_diag(plain.root, np.eye(placed))
     found = [Mode(point, part.target.at(point[None], session.workers)[0], root, settled=True)]
@@ -112,7 +122,11 @@ def survey(part: Part, session: Session) -> tuple[Part, Survey]:
     if not all(offer.elimination.integrates for offer in part.offers):  # no marginal to climb
         return part, Survey(part.coordinates.unconstrain(part.problem.points, COUNT), [])
     with session.phase("modes"):
-        part, found = _reshaped(part, session) if part.reshaping else (part, _climbed(part, session))
+        part, found = (
+            _reshaped(part, session) if part.reshaping else (part, _climbed(part, session))
+        )
+        if found.modes:
+            refuse_improper(part, found.modes[0], session)
         focused = part.near(found.modes[0].point) if found.modes else part
         return focused, found if focused is part or part.reshaping else _climbed(focused, session)
 

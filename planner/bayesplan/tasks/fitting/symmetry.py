@@ -1,7 +1,6 @@
 """Label switching: modes that differ only in how a mixture's components are numbered."""
 
-import itertools
-import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ...planning import Part
 from .session import Session
 
 _SAME_HEIGHT = 0.05
-_MAX_ORBIT = 24
+_DEAR = 0.01
 
 
 def _component_counts(part: Part) -> list[int]:
@@ -19,29 +18,43 @@ def _component_counts(part: Part) -> list[int]:
     return sorted({size for shape in shapes for size in shape if 2 <= size <= 20})
 
 
-def relabelled(part: Part, mode: Mode, session: Session) -> tuple[np.ndarray, int]:
-    """The points of the same height that renumbering components gives, and how many there may be."""
-    if part.placed or not mode.settled:
-        return np.zeros((0, len(mode.point))), 0
-    values, _ = part.locate(mode.point[None])
+def _relabelled(part: Part, point: np.ndarray) -> Iterator[np.ndarray]:
+    """The point with two neighbouring components swapped, along every axis of their number."""
+    values, _ = part.locate(point[None])
     for count in _component_counts(part):
-        orders = list(itertools.islice(itertools.permutations(range(count)), 1, _MAX_ORBIT))
+        for first in range(count - 1):
+            order = np.r_[:first, first + 1, first, first + 2 : count]
+            swapped = {
+                name: array[
+                    np.ix_(*(order if size == count else range(size) for size in array.shape))
+                ]
+                for name, array in values.items()
+            }
+            yield part.coordinates.unconstrain(swapped, 1)[0]
 
-        def permuted(array: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
-            return array[
-                np.ix_(*(order if size == len(order) else range(size) for size in array.shape))
-            ]
 
-        copies = {
-            k: np.concatenate([permuted(v, each) for each in orders]) for k, v in values.items()
-        }
-        points = part.coordinates.unconstrain(copies, len(orders))
-        # The Jacobian of a simplex or a correlation is not symmetric, so compare without it.
-        both = np.vstack([mode.point, points])
-        first = part.target.at(both[:2], session.workers) - part.locate(both[:2])[1]
-        if abs(first[0] - first[1]) < 1e-6 and max(map(mode.distance, points)) > 4:
-            return points, math.factorial(count)
-    return np.zeros((0, len(mode.point))), 0
+def _reflected(part: Part, point: np.ndarray) -> Iterator[np.ndarray]:
+    """The point with the sign changed of one coordinate, of one latent, or of all."""
+    ends = np.cumsum([each.free.size for each in part.coordinates.charts.values()])
+    owner = np.searchsorted(ends, np.arange(len(point)), side="right")
+    single = np.eye(len(point), dtype=bool) if len(point) <= 64 else []
+    for flipped in (*single, *(owner == k for k in range(min(len(ends), 20))), True):
+        yield np.where(flipped, -point, point)
+
+
+def mirror_images(part: Part, modes: list[Mode], session: Session) -> np.ndarray:
+    """Images of the modes that are about as high as they are, and near none of them."""
+    if part.placed or not modes[0].settled or part.target.seconds > _DEAR:
+        return np.zeros((0, part.dimension))
+    makers = (_relabelled, _reflected)
+    images = np.array([x for mode in modes[:32] for make in makers for x in make(part, mode.point)])
+    high = part.target.at(images, session.workers) > modes[0].log_density - 15
+    kept: list[np.ndarray] = []
+    for image in images[high]:
+        is_new = all(mode.distance(image) > 5 for mode in modes)
+        if is_new and not any(np.allclose(image, other, atol=1e-2) for other in kept):
+            kept.append(image)
+    return np.array(kept)
 
 
 def twins(modes: list[Mode]) -> int:
