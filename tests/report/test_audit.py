@@ -27,7 +27,7 @@ def test_an_audit_is_short_starts_with_the_verdict_and_keeps_names_as_text():
     assert len(text.splitlines()) < 80
     assert "[bold red]größe[/]<b>" in text
     assert "\x1b" not in text
-    assert "and 896 more elements" in text
+    assert "and 896 more" in text
 
 
 def test_plans_and_refusals_can_be_audited():

@@ -21,7 +21,7 @@ class Expr:
         self.shape: tuple[int, ...] = tuple(shape)
         self.dtype = dtype
         self.op = op
-        self.name: str | None = None
+        self.name = ""  # only a symbol has one
         self.symbols: frozenset[str] = op.symbols if op else frozenset()
         self.cached: Any = None  # a constant's value, once somebody has asked for it
 

@@ -95,7 +95,7 @@ def _axes(axes: Any) -> tuple[int, ...]:
     return tuple(int(axis) + 1 for axis in axes)
 
 
-def _reduce(function: Callable[..., np.ndarray], op: Op, x: np.ndarray) -> np.ndarray:
+def _reduce(function: Any, op: Op, x: np.ndarray) -> np.ndarray:
     return function(x, axis=_axes(op.params["axes"]))
 
 
@@ -146,7 +146,7 @@ def _pad(op: Op, x: np.ndarray, filler: np.ndarray) -> np.ndarray:
         places = low + np.arange(size) * (gap + 1)
         source.append(np.flatnonzero((places >= 0) & (places < limit)))
         target.append(places[source[-1]])
-    out[:, *np.ix_(*target)] = x[:, *np.ix_(*source)]
+    out[np.ix_(np.arange(len(x)), *target)] = x[np.ix_(np.arange(len(x)), *source)]
     return out
 
 

@@ -17,10 +17,11 @@ class Program:
     """Evaluates a pytree of expressions: by NumPy on arrays, through JAX on tracers."""
 
     def __init__(self, outputs: Any) -> None:
-        self.outputs, self._structure = jax.tree.flatten(outputs)
+        self.outputs: list[Expr] = jax.tree.leaves(outputs)
+        self._structure: Any = jax.tree.structure(outputs)
         self._ops = operations(self.outputs)
         read = (*self.outputs, *(arg for op in self._ops for arg in op.args))
-        self.inputs: dict[Expr, str] = {expr: expr.name for expr in read if expr.name is not None}
+        self.inputs: dict[Expr, str] = {expr: expr.name for expr in read if expr.name}
 
     def __call__(self, values: Mapping[str, Array], batch: int) -> Any:
         """Values and results have a leading axis of length `batch`."""

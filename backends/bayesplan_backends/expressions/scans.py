@@ -99,7 +99,7 @@ def _recur(body: Body, group: list[int], initial: list, fixed: dict, varying: di
 
 def _unrolled(body: Body, constants: list, initial: list, series: list) -> list[Any]:
     fixed, varying = dict(zip(body.constants, constants)), dict(zip(body.steps, series))
-    feeds = nx.DiGraph()
+    feeds: nx.DiGraph = nx.DiGraph()
     feeds.add_nodes_from(range(len(initial)))
     for (source, carry), (target, update) in itertools.product(
         enumerate(body.carries), enumerate(body.updates)

@@ -24,7 +24,7 @@ def stage(
     leaves = jax.tree.leaves(args)
     shapes = jax.tree.map(lambda expr: jax.ShapeDtypeStruct(expr.shape, expr.dtype), args)
     closed, results = jax.make_jaxpr(function, return_shape=True)(*shapes)
-    return jax.tree.structure(results).unflatten(inline(closed, leaves, _expand, adopt))
+    return jax.tree.unflatten(jax.tree.structure(results), inline(closed, leaves, _expand, adopt))
 
 
 def rewrite(

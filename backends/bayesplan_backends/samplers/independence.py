@@ -126,7 +126,7 @@ def walk(
     workers: Workers,
     evaluate: Callable[[np.ndarray, slice], np.ndarray] | None = None,
 ) -> Walk:
-    """`evaluate(points, which)` stands in for the target, for a caller that keeps its by-products."""
+    """`evaluate(points, which)` stands in for the target, so a caller can keep by-products."""
     count = (BURN_IN + draws) * thinning
     proposed, heights = proposal.sample(rng, count), np.empty(count)
     thresholds = -rng.standard_exponential(count)

@@ -32,7 +32,7 @@ class Metric(NamedTuple):
         variances: np.ndarray,
         rank: int,
     ) -> "Metric":
-        """Keeps the `rank` axes whose variance is furthest from one, so that shapes never change."""
+        """Keeps the `rank` axes whose variance is furthest from one; shapes never change."""
         kept = np.argsort(-np.abs(np.log(variances)))[:rank]
         spare = rank - len(kept)
         stretch = np.r_[np.sqrt(variances[kept]), np.ones(spare)]

@@ -50,7 +50,7 @@ class Proposal:
         shares = 0.9 * softmax([each.log_mass for each in modes]) + 0.1 / len(modes)
         components = []
         for share, mode in zip(shares, modes):
-            lower = np.linalg.qr((mode.root / scale[:, None]).T, mode="r").T
+            lower = np.linalg.qr((mode.root / scale[:, None]).T).R.T
             lower = lower * np.sign(np.diag(lower))
             freedom = 4.0 + len(centre) ** 2 / 6
             components.append(Component(share, (mode.point - centre) / scale, lower, freedom))

@@ -33,7 +33,7 @@ def _key(data: Array) -> Array:
 
 
 def _plain(tree: Any) -> Any:
-    """Random keys as their integers, and no weak types, so that a state can go in as it came out."""
+    """Random keys as their integers, and no weak types, so a state goes in as it came out."""
 
     def leaf(x: Any) -> Any:
         is_key = jax.dtypes.issubdtype(jnp.result_type(x), jax.dtypes.prng_key)

@@ -1,4 +1,4 @@
-"""Warm-up in stages that share what the chains learn, and that end when nothing changes any more."""
+"""Warm-up in stages that share what the chains learn, and end when nothing changes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from .running import Length, Runner, Setting
 from .target import Chains
 
 PILOTS = 4
-"""Warm-up runs this many chains, so that what follows does not depend on how many were asked for."""
+"""Warm-up runs this many chains, so what follows does not depend on how many were asked for."""
 _STAGES = (15, 20, 30, 50, 80, 130, 200, 300)
 _LAST_STAGE = 40
 

@@ -48,7 +48,7 @@ def _step(apply: Callable[[Array], Array], diagonal: Array, state: _State) -> tu
 def solve(
     apply: Callable[[Array], Array], diagonal: Array, right: Array, tolerance: float
 ) -> Array:
-    """Q^-1 right, with r' diagonal^-1 r below `tolerance` squared; NaN where that is not reached."""
+    """Q^-1 right, with r' diagonal^-1 r below `tolerance` squared, or else NaN."""
     xp = namespace(right, diagonal)
 
     def unfinished(state: _State) -> Array:
@@ -78,7 +78,9 @@ def conditioning(apply: Callable[[Array], Array], diagonal: Array, white: Array)
 
     The error e'Qe is at most r' diagonal^-1 r over the
     smallest eigenvalue; the tolerance leaves room for that to fall tenfold during a run."""
-    state, lengths, energies = _start(np.sqrt(diagonal) * white, diagonal), [], []
+    state = _start(np.sqrt(diagonal) * white, diagonal)
+    lengths: list[float] = []
+    energies: list[float] = []
     while len(lengths) < 3 or (state.energy.max() > 1e-7 and state.steps < MAX_STEPS):
         energies.append(state.energy.item())
         state, length = _step(apply, diagonal, state)

@@ -14,7 +14,7 @@ from ..arrays import Array
 
 @dataclass(frozen=True)
 class Pattern:
-    """A family of symmetric matrices. Entry k of the lower triangle is `(combination @ basis)[k]`."""
+    """Symmetric matrices in which entry k of the lower triangle is `(combination @ basis)[k]`."""
 
     size: int
     rows: np.ndarray

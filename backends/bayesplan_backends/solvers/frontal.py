@@ -101,7 +101,8 @@ class FrontalFactor:
     def draw(self, noise: Array) -> Array:
         white, ends = stacked(noise, len(self.blocks[0][0])), self.solver.ends
         heads = [white[:, start:stop] for start, stop in zip([0, *ends], ends)]
-        xp, borders, solved = namespace(heads, self.blocks), {}, []
+        xp, solved = namespace(heads, self.blocks), []
+        borders: dict[int, Array] = {}
         for k in reversed(range(len(heads))):
             front, (lower, across), head = self.solver.fronts[k], self.blocks[k], heads[k]
             border = borders.pop(k, head[:, :0])
@@ -113,7 +114,8 @@ class FrontalFactor:
         return unstacked(xp.concatenate(solved[::-1], axis=1))[self.solver.position]
 
     def whiten(self, right: Array) -> Array:
-        xp, updates, heads = namespace(right, self.blocks), {}, []
+        xp, heads = namespace(right, self.blocks), []
+        updates: dict[int, Array] = {}
         for k, (front, (lower, across)) in enumerate(zip(self.solver.fronts, self.blocks)):
             parts = [right[self.solver.variable[front.pivots]], *map(updates.pop, front.children)]
             whole, count = (
@@ -162,7 +164,8 @@ class FrontalSolver:
 
     def factor(self, precision: Precision) -> FrontalFactor:
         fronts, combination, bounds = self._layout
-        entries, updates, blocks = combination @ precision.basis, {}, []
+        entries, blocks = combination @ precision.basis, []
+        updates: dict[int, Array] = {}
         xp, batch = namespace(entries), entries.shape[1]
         for k, front in enumerate(fronts):
             parts = [entries[bounds[k] : bounds[k + 1]], *map(updates.pop, front.children)]

@@ -77,7 +77,7 @@ def _packed(scope: np.ndarray, shape: tuple[int, ...], start: int) -> Tables:
 
 
 class _Bucket:
-    """Variables of one size whose neighbours have the same sizes, and the tables that they are in."""
+    """Variables of one size whose neighbours have the same sizes, and their tables."""
 
     def __init__(
         self,

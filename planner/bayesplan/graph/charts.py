@@ -59,7 +59,8 @@ def _transformed(node: Node) -> Chart:
             node.name,
         ) from error
     free = symbol(free_name(node.name), back.shape)
-    return Chart(free, *stage_law(forward, node.law, free), back)
+    natural, log_jacobian = stage_law(forward, node.law, free)
+    return Chart(free, natural, log_jacobian, back)
 
 
 def chart(node: Node) -> Chart:

@@ -38,7 +38,8 @@ def first_places(where: np.ndarray, most: int = 5) -> str:
     places = np.argwhere(where)
     shown = [str(each[0] if where.ndim == 1 else tuple(each)) for each in places[:most].tolist()]
     more = f" and {len(places) - most:,} more" if len(places) > most else ""
-    return f"{'row' if where.ndim == 1 else 'element'}{'s' * (len(places) > 1)} {', '.join(shown)}{more}"
+    noun = ("row" if where.ndim == 1 else "element") + "s" * (len(places) > 1)
+    return f"{noun} {', '.join(shown)}{more}"
 
 
 def widened(array: np.ndarray) -> np.ndarray:
@@ -61,7 +62,7 @@ def clean(value: Any, name: str) -> Input:
     try:
         value = value.toarray() if sparse.issparse(value) else value
         if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(float).filled(np.nan)
+            value = np.ma.filled(value.astype(float), np.nan)
         array = np.asarray(value)
         if array.dtype == object:
             array = np.asarray(value.fillna(np.nan) if hasattr(value, "isna") else value)
@@ -71,8 +72,8 @@ def clean(value: Any, name: str) -> Input:
         raise ModelError(f"this is not a rectangular array of numbers ({error}).", name) from error
     if array.dtype.kind not in "biufc":
         raise ModelError(
-            f"the data holds {array.dtype} values such as {array.ravel()[:1].tolist()}, not numbers."
-            " Encode groups as a categorical column or as integers from 0.",
+            f"the data holds {array.dtype} values such as {array.ravel()[:1].tolist()}, not"
+            " numbers. Encode groups as a categorical column or as integers from 0.",
             name,
         )
     return Input(widened(array), labels)

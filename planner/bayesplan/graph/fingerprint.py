@@ -25,7 +25,7 @@ def fingerprints(graph: Graph) -> tuple[str, str]:
             number[expr] = len(number)
             model.update(f"{expr.name} {expr.shape} {expr.dtype}".encode())
             if expr.op is None and isinstance(expr.cached, np.ndarray):
-                (data if expr.shape else model).update(np.ascontiguousarray(expr.cached))
+                (data if expr.shape else model).update(np.ascontiguousarray(expr.cached).data)
         return number[expr]
 
     for op in operations(outputs, lambda expr: False):

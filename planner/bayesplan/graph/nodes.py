@@ -82,7 +82,7 @@ class Graph:
     @cached_property
     def network(self) -> nx.DiGraph:
         """Edges run from parent to child. The sites of one scan may form cycles."""
-        network = nx.DiGraph()
+        network: nx.DiGraph = nx.DiGraph()
         for name, node in self.nodes.items():
             network.add_node(name, kind=node.kind, shape=node.shape)
             network.add_edges_from((parent, name) for parent in node.parents)

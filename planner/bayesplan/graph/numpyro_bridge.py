@@ -55,7 +55,7 @@ _READINGS: tuple[Callable[[Any], bool], ...] = (
     lambda value: hasattr(value, "to_numpy") or isinstance(value, list),
     lambda value: False,
 )
-"""What to turn into arrays, in the order tried: a model may want its lists and tables as they are."""
+"""What to turn into arrays, in the order tried: a model may want its lists or tables kept."""
 
 
 def from_numpyro(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
@@ -89,7 +89,7 @@ def _argument_names(model: Callable[..., Any], count: int) -> list[str]:
 
 
 def _declare(node: Node, values: dict[str, Any]) -> Any:
-    law = filled(node.law, evaluate(leaves(node.law), values))
+    law: dist.Distribution = filled(node.law, evaluate(leaves(node.law), values))
     with ExitStack() as stack:
         for plate in node.plates:
             stack.enter_context(numpyro.plate(plate.name, plate.size, dim=plate.dim))

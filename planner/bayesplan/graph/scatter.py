@@ -47,7 +47,8 @@ def scatter(
 ) -> Values:
     """One point for each spread. Up to 1, a spread is in units of min(prior sd, 1) on the
     unconstrained scale; above that it reaches out to the full width of a vague prior."""
-    batch, values = len(spreads), {}
+    batch = len(spreads)
+    values: Values = {}
 
     def at(outputs: Any, **given: np.ndarray) -> Any:
         program = Program(outputs)

@@ -114,7 +114,8 @@ class _Chooser:
         while self.matches:
             if self.problem.is_discrete(self.problem.latents):
                 route = next((each for each in self.matches if self._rank(each)[0]), None)
-                self._take(route) if route else None
+                if route:
+                    self._take(route)
                 if self.problem.is_discrete(self.problem.latents):
                     return
             elif self.strategy == "nuts":

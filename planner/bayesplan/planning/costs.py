@@ -1,4 +1,4 @@
-"""What a whole fit would cost in each style. The figures are rough; the gaps between them are not."""
+"""What a whole fit would cost in each style. Rough figures, but the gaps are wide."""
 
 from bayesplan_backends.samplers import independence
 

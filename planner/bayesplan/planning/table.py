@@ -32,11 +32,11 @@ def grid(*headers: str, right: Sequence[int] = ()) -> Table:
 def plan_view(plan: Schedule, most_declines: int = 6) -> RenderableType:
     blocks = grid("block", "size", "route", "method", right=[1])
     for block in plan.blocks:
-        route = plain(
+        label = plain(
             f"{block.route} (exact)" if block.exact else block.route, "green" * block.exact
         )
         blocks.add_row(
-            plain(listed(block.variables)), f"{block.size:,}", route, plain(block.method)
+            plain(listed(block.variables)), f"{block.size:,}", label, plain(block.method)
         )
     lines = grid("", "")
     for execution in plan.executions:

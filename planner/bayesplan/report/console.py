@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
+from rich.filesize import decimal
 
 from ..errors import ConvergenceError
 from ..planning import Refusal, Schedule
 from ..planning.table import grid, listed, plain, plan_view
 from ..tasks import Result
+from ..tasks.fitting.convergence import Convergence
 from ..tasks.summary import Summary
 
 Section = tuple[str, RenderableType]
@@ -38,17 +40,33 @@ def _refusal(refusal: Refusal) -> Iterator[Section]:
 
 def _plan(plan: Schedule) -> Iterator[Section]:
     yield "Plan", plan_view(plan, most_declines=12)
-    rows = []
+    rows: list[tuple[str, str]] = []
     for block in (each for each in plan.blocks if each.exact):
-        cost = f"about {_duration(block.cost.seconds)} and {block.cost.bytes / 1e6:.2g} MB an evaluation"
-        texts = [*map(str, block.certificates), cost]
+        cost = f"an evaluation takes about {_duration(block.cost.seconds)}"
+        texts = [*map(str, block.certificates), f"{cost} and {decimal(block.cost.bytes)}"]
         rows += zip([listed(block.variables, 14), *[""] * len(texts)], texts)
     rows += [("declared", str(claim)) for claim in plan.claims]
     for execution in plan.executions:
+        scope = f"{listed(execution.variables, 14)}: " * (len(plan.executions) > 1)
         styles = (f"{style} {_duration(time)}" for style, time in execution.seconds.items())
-        rows.append(("estimates", ", ".join(styles)))
+        rows.append(("estimates", scope + ", ".join(styles)))
     if rows:
         yield "Evidence", _pairs(*rows)
+
+
+def _chains(verdict: Convergence) -> RenderableType:
+    acceptance = f"acceptance {verdict.acceptance:.2f}"
+    ess = f"bulk ESS {verdict.ess_bulk:,.0f}, tail ESS {verdict.ess_tail:,.0f}"
+    rows = [
+        ("sampler", f"{verdict.sampler}, {acceptance}, thinning {verdict.thinning}"),
+        ("worst", f"R-hat {verdict.rhat:.3f}, {ess}"),
+    ]
+    if verdict.metric:
+        saturated = f"{verdict.saturations} at the greatest tree depth"
+        learnt = f"{verdict.metric} metric, {verdict.restarts} restarts"
+        rows.append(("warm-up", f"{verdict.warm_up} steps, {learnt}"))
+        rows.append(("trouble", f"{verdict.divergences} divergences, {saturated}"))
+    return _pairs(*rows)
 
 
 def _result(result: Result) -> Iterator[Section]:
@@ -65,7 +83,7 @@ def _result(result: Result) -> Iterator[Section]:
     if result.warnings:
         yield "Warnings", _pairs(*(("-", each) for each in result.warnings))
     kinds = {"latent": graph.latents, "observed": graph.names("observed")}
-    sizes = [(k, f"{listed(v, 44)} ({graph.size(v):,} values)") for k, v in kinds.items() if v]
+    sizes = [(k, f"{listed(v, 44)} ({graph.size(v):,} in all)") for k, v in kinds.items() if v]
     yield "Model", _pairs(*sizes)
     yield from _plan(result.plan)
     names = sorted(graph.latents, key=lambda name: name not in result.plan.sampled)[
@@ -74,25 +92,7 @@ def _result(result: Result) -> Iterator[Section]:
     summary = Summary.of(graph, result.draws, names, _SHOWN_ELEMENTS, record.pareto_k)
     yield "Posterior", summary.view(("mean", "sd", "q5", "q95", "ess_bulk", "rhat"))
     for each in record.convergence:
-        sampler = f"{each.sampler}, acceptance {each.acceptance:.2f}, thinning {each.thinning}"
-        if each.metric:
-            sampler += (
-                f", {each.metric} metric, {each.warm_up} warm-up steps, {each.restarts} restarts"
-            )
-        yield (
-            f"Chains of {listed(each.variables, 50)}",
-            _pairs(
-                ("sampler", sampler),
-                (
-                    "worst",
-                    f"R-hat {each.rhat:.3f}, bulk ESS {each.ess_bulk:,.0f}, tail ESS {each.ess_tail:,.0f}",
-                ),
-                (
-                    "trouble",
-                    f"{each.divergences} divergences, {each.saturations} at the greatest tree depth",
-                ),
-            ),
-        )
+        yield f"Chains of {listed(each.variables, 50)}", _chains(each)
     phases = ", ".join(f"{name} {seconds:.2f}" for name, seconds in record.seconds.items())
     yield (
         "Run",

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 
 from bayesplan_backends.arrays import Array
-from bayesplan_backends.expressions import Program, seconds, substitute, symbol, widest
+from bayesplan_backends.expressions import Expr, Program, seconds, substitute, symbol, widest
 
 from ..graph import Graph, Node, Values
 from ..graph.charts import chart, free_name
@@ -43,7 +43,8 @@ class NonCentred:
     method = "non-centred"
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self._nodes, values, log_jacobians = nodes, {}, []
+        self._nodes, log_jacobians = nodes, []
+        values: dict[str, Expr] = {}
         for node in nodes:
             placed = stage_law(_placed, node.law, symbol(free_name(node.name), node.shape))
             values[node.name], log_jacobian = substitute(placed, values)

@@ -51,10 +51,10 @@ def fixed_atoms(source: Expr) -> np.ndarray:
 
 
 class Coefficients(NamedTuple):
-    """The array `factor * source[index]`: fixed factors, and a vector of atoms that vary."""
+    """The array `factor * source[atom]`: fixed factors, and a vector of atoms that vary."""
 
     source: Expr
-    index: np.ndarray
+    atom: np.ndarray
     factor: np.ndarray
 
     @classmethod
@@ -66,27 +66,27 @@ class Coefficients(NamedTuple):
 
     def rows(self, which: np.ndarray | None = None) -> "Coefficients":
         """Flattened, and restricted to some flat positions."""
-        count = self.index.size if which is None else len(which)
+        count = self.atom.size if which is None else len(which)
 
         def pick(array: np.ndarray) -> np.ndarray:
             if compact(array).size == 1:
                 return np.broadcast_to(compact(array).ravel(), count)
             return array.ravel() if which is None else array.ravel()[which]
 
-        return Coefficients(self.source, pick(self.index), pick(self.factor))
+        return Coefficients(self.source, pick(self.atom), pick(self.factor))
 
     def power(self, power: float) -> "Coefficients":
         source = self.source if self.source is ONE else stage(lambda s: s**power, self.source)
         factor = np.broadcast_to(compact(self.factor) ** float(power), self.factor.shape)
-        return Coefficients(source, self.index, factor)
+        return Coefficients(source, self.atom, factor)
 
     def times(self, other: "Coefficients") -> "Coefficients":
-        shape = np.broadcast_shapes(self.index.shape, other.index.shape)
+        shape = np.broadcast_shapes(self.atom.shape, other.atom.shape)
         factor = compact(self.factor) * compact(other.factor)
         if ONE in (self.source, other.source):
             varying = other if self.source is ONE else self
-            return Coefficients(varying.source, varying.index, factor).broadcast(shape)
-        indices = np.broadcast_arrays(compact(self.index), compact(other.index))
+            return Coefficients(varying.source, varying.atom, factor).broadcast(shape)
+        indices = np.broadcast_arrays(compact(self.atom), compact(other.atom))
         sizes = [self.source.size, other.source.size]
         (left, right), label = distinct_tuples([each.ravel() for each in indices], sizes)
         source = stage(jax.lax.mul, take(self.source, left), take(other.source, right))
@@ -156,7 +156,7 @@ class Factoring:
             args = {k: self(op.args[k]) for k in data}
             source, starts = joined([each.source for each in args.values()])
             shifted = {
-                k: np.broadcast_to(compact(each.index) + starts[each.source], each.index.shape)
+                k: np.broadcast_to(compact(each.atom) + starts[each.source], each.atom.shape)
                 for k, each in args.items()
             }
             factors = rearranged(op, {k: each.factor for k, each in args.items()})

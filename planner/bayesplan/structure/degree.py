@@ -33,7 +33,7 @@ class Degrees:
         return expr in self._known or self._seeds.keys().isdisjoint(expr.symbols)
 
     def _read(self, expr: Expr) -> np.ndarray:
-        return self._known.get(expr, self._seeds.get(expr.name or "", self._zero))
+        return self._known.get(expr, self._seeds.get(expr.name, self._zero))
 
     def __call__(self, expr: Expr) -> np.ndarray:
         for op in operations([expr], self._settled):
@@ -62,9 +62,9 @@ class Degrees:
 
     def _scan(self, op: Op, args: list[np.ndarray]) -> list[np.ndarray]:
         body = Body(op)
-        inputs = [each.name or "" for each in (*body.constants, *body.carries, *body.steps)]
+        inputs = [each.name for each in (*body.constants, *body.carries, *body.steps)]
         seeds = dict(zip(inputs, args))
-        carries = [each.name or "" for each in body.carries]
+        carries = [each.name for each in body.carries]
         sweep = 0
         while True:
             step = Degrees(seeds, len(self._zero))

@@ -1,6 +1,7 @@
 """Which elements of a value can depend on which elements of some latents, in any way at all."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +22,7 @@ from .sparsity import places
 
 MAX_LINKS = 5e7
 
-Links = sparse.csr_array
+Links: TypeAlias = sparse.csr_array
 
 
 class Entangled(Exception):

@@ -135,8 +135,9 @@ def mapped(form: Form, linear: Matrix) -> Form:
                 and matrix.shape[0] == matrix.shape[1] == matrix.nnz
                 and (matrix.diagonal() == 1).all()
             )
-            small = np.prod(matrix.shape) <= 1e6 and isinstance(matrix, sparse.csr_array)
-            matrix = linear if is_identity else linear @ (matrix.toarray() if small else matrix)
+            if not isinstance(matrix, np.ndarray) and np.prod(matrix.shape) <= 1e6:
+                matrix = matrix.toarray()
+            matrix = linear if is_identity else linear @ matrix
         else:
             _affordable(
                 min(piece.row_counts[linear.indices].sum(), linear.shape[0] * len(piece.atom))
@@ -181,7 +182,7 @@ def scaled(form: Form, by: Coefficients) -> Form:
         if source is not ONE:
             piece, kind = split(piece, index, source.size)
             atoms = piece.coefficients.times(Coefficients(source, kind, np.ones(())))
-            piece = piece._replace(source=atoms.source, atom=atoms.index)
+            piece = piece._replace(source=atoms.source, atom=atoms.atom)
         pieces.append(piece)
     return pieces
 

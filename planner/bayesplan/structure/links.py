@@ -17,9 +17,9 @@ from .sparsity import Sparsity
 
 
 class Link(NamedTuple):
-    """Flat element k is `offset[k] + slope[k] * latent[index[k]]`."""
+    """Flat element k is `offset[k] + slope[k] * latent[element[k]]`."""
 
-    index: np.ndarray
+    element: np.ndarray
     slope: np.ndarray
     offset: np.ndarray | None
     """None where it depends on other latents."""
@@ -59,6 +59,6 @@ def in_logs(exprs: list[Expr], latent: Expr) -> tuple[list[Expr], Expr]:
 
 
 def power_link(expr: Expr, latent: Expr) -> Link | None:
-    """Where element k is something free of the latent times `latent[index[k]] ** slope[k]`."""
+    """Where element k is something free of the latent times `latent[element[k]] ** slope[k]`."""
     (logarithm,), log = in_logs([stage(jnp.log, expr)], latent)
     return affine_link(logarithm, log)

@@ -22,8 +22,8 @@ def _log_of_positive(expr: Expr) -> Expr | None:
         return op.args[0]
     if op.name == "pow" and op.args[0].is_constant and (value_of(op.args[0]) > 0).all():
         return stage(lambda base, power: jnp.log(base) * power, *op.args)
-    data = fixed_move(op)
-    if data is None and op.name not in ("mul", "div", "pow", "reduce_prod") and not exponent(op):
+    data: Sequence[int] = fixed_move(op) or ()
+    if not data and op.name not in ("mul", "div", "pow", "reduce_prod") and not exponent(op):
         return None
     data = data or (range(2) if op.name in ("mul", "div") else range(1))
     found = {k: _log_of_positive(op.args[k]) for k in data}

@@ -28,9 +28,7 @@ def departure(outputs: Sequence[Expr], block: Sequence[Expr], points: Values) ->
     batch = len(SCALES) if widest(outputs) < 2**16 else 1
     for k in range(len(next(iter(points.values())))):
         point = {name: values[k : k + 1] for name, values in points.items()}
-        line = {
-            x.name or "": np.multiply.outer(SCALES, rng.standard_normal(x.shape)) for x in block
-        }
+        line = {x.name: np.multiply.outer(SCALES, rng.standard_normal(x.shape)) for x in block}
         runs = [
             program(point | {name: x[part] for name, x in line.items()}, batch)
             for part in slices(len(SCALES), batch)

@@ -99,7 +99,7 @@ class Quadratic:
         else:
             raise NotSparse
         left, right = map(Side, op.args, rows)
-        same = left.expr is right.expr and np.array_equal(rows[0], rows[1])
+        same = left.expr is right.expr and np.all(rows[0] == rows[1])
         return left, left if same else right, results
 
     def _products(self, node: str, piece: forms.Piece) -> Iterator[Product]:

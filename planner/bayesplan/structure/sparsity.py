@@ -62,7 +62,7 @@ def _as_matmul(op: Op, signal: Any, kernel: Any) -> Any:
     padding = [(0, 0, 0)] * 2 + [(low, high, gap - 1) for (low, high), gap in low_high]
     padded = jax.lax.pad(signal, 0.0, padding)
     window = [(k - 1) * gap + 1 for k, gap in zip(kernel.shape[2:], op.params["rhs_dilation"])]
-    spatial = range(2, padded.ndim)
+    spatial = tuple(range(2, padded.ndim))
     patches = np.lib.stride_tricks.sliding_window_view(places(padded.shape), window, spatial)
     steps = (*op.params["window_strides"], *op.params["rhs_dilation"])
     patches = patches[:, :, *(slice(None, None, step) for step in steps)]

@@ -36,7 +36,7 @@ class Plan(Schedule):
     _machinery: _Machinery = PrivateAttr(default_factory=_Machinery)
 
     def run(self, seed: int | None = 0, *, progress: bool = True) -> Result | Refusal:
-        """The task's result, or its refusal. With `seed=None` a fresh seed is drawn and recorded."""
+        """The task's result or refusal. With `seed=None` a fresh seed is drawn and recorded."""
         if self.refusal is not None:
             return self.refusal
         graph, parts = self._machinery.graph, self._machinery.parts

@@ -1,7 +1,7 @@
 """Draws from the posterior."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -87,9 +87,10 @@ class PosteriorTask(Frozen):
         warnings = (*map(_caveat, approximations), *diagnosed, *session.warnings, *plan.notes)
         result = Result(plan, record, warnings, draws, _joint_stats(fits), graph, approximations)
         if faults:
+            advice = " ".join(session.warnings) or _ADVICE
             raise ConvergenceError(
-                f"The chains did not converge: {'; '.join(faults)}. {' '.join(session.warnings) or _ADVICE}"
-                " The draws are in this error's `.result`, and bp.audit(error) shows what was tried.",
+                f"The chains did not converge: {'; '.join(faults)}. {advice} The draws are in this"
+                " error's `.result`, and bp.audit(error) shows what was tried.",
                 result,
             )
         return result
@@ -108,14 +109,14 @@ def _warnings(verdict: Convergence) -> Iterator[str]:
         yield f"{verdict.divergences} of {verdict.transitions:,} transitions diverged."
     if verdict.saturations:
         yield (
-            f"{verdict.saturations:,} of {verdict.transitions:,} transitions stopped at the greatest"
-            " tree depth, which costs time but not correctness."
+            f"{verdict.saturations:,} of {verdict.transitions:,} transitions stopped at the"
+            " greatest tree depth, which costs time but not correctness."
         )
 
 
 def _joint_stats(fits: Sequence[Fit]) -> dict[str, np.ndarray]:
     """Independent parts as one chain: their densities, energies and steps add up."""
-    combine = {"diverging": np.any, "acceptance_rate": np.min, "step_size": np.min}
+    combine: dict[str, Any] = {"diverging": np.any, "acceptance_rate": np.min, "step_size": np.min}
     names = dict.fromkeys(name for each in fits for name in each.stats)
     return {
         name: combine.get(name, np.sum)([f.stats[name] for f in fits if name in f.stats], axis=0)

@@ -39,7 +39,7 @@ class Result:
         return delta_method(self.graph[name].value, self.approximations, self.draws)
 
     def to_arviz(self, *names: str) -> Any:
-        """The named variables, by default all, as ArviZ's own container. Needs the `plots` extra."""
+        """The named variables, by default all, in ArviZ's container. Needs the `plots` extra."""
         import arviz  # noqa: PLC0415
 
         graph, names = self.graph, names or tuple(self.draws)
@@ -65,7 +65,8 @@ class Result:
 
     def __repr__(self) -> str:
         chains, draws = (int(self.record.budget[key]) for key in ("chains", "draws"))
-        return f"Result({chains} x {draws} draws of {list(self.draws)}, {self.record.accuracy if self.approximations else self.record.stopped})"
+        status = self.record.accuracy if self.approximations else self.record.stopped
+        return f"Result({chains} x {draws} draws of {list(self.draws)}, {status})"
 
 
 def _dimensions(graph: Graph, name: str) -> list[str]:

@@ -61,13 +61,19 @@ class Summary(Mapping[str, dict[str, float]]):
         each: int | None = None,
         pareto_k: float | None = None,
     ) -> "Summary":
-        """With `each`, only that many elements of each variable."""
+        """With `each`, only that many of each variable's varying elements."""
         labels: list[str] = []
         tables, hidden = [np.zeros((0, len(COLUMNS)))], 0
         for name in names:
             flat = draws[name].reshape(*draws[name].shape[:2], graph[name].value.size)
-            own = element_labels(graph, name)[:each]
-            hidden, flat = hidden + flat.shape[2] - len(own), flat[..., :each]
+            own = element_labels(graph, name)
+            if each is not None and len(own) > each + 1:
+                shown = np.flatnonzero((flat[0, :50] != flat[0, 0]).any(axis=0))[:each]
+                hidden, flat, own = (
+                    hidden + len(own) - len(shown),
+                    flat[..., shown],
+                    [own[k] for k in shown],
+                )
             parts = (
                 {".real": flat.real, ".imag": flat.imag} if flat.dtype.kind == "c" else {"": flat}
             )
@@ -93,7 +99,7 @@ class Summary(Mapping[str, dict[str, float]]):
             table.add_row(plain(label), *(cells[k] for k in shown))
         table.caption = None if self.columns == COLUMNS else "approximate"
         hidden = self._hidden + max(len(self) - most, 0)
-        return Group(table, plain(f"and {hidden:,} more elements", "dim")) if hidden else table
+        return Group(table, plain(f"and {hidden:,} more", "dim")) if hidden else table
 
     def __rich__(self) -> RenderableType:
         return self.view()

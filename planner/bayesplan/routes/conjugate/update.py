@@ -44,7 +44,7 @@ def _units(node: Node, family: Family, child: Node, pair: Pair) -> tuple[np.ndar
     if isinstance(family, Gamma):
         link = power_link(parameter, node.value)
         if link and np.allclose(link.slope, pair.power * family.power, 0, 1e-12):
-            return link.index.reshape(parameter.shape), np.asarray(False)
+            return link.element.reshape(parameter.shape), np.asarray(False)
         wanted = f"a multiple of {node.name}" + f" ** {pair.power * family.power:g}" * (
             pair.power * family.power != 1
         )
@@ -52,7 +52,7 @@ def _units(node: Node, family: Family, child: Node, pair: Pair) -> tuple[np.ndar
         link, wanted = affine_link(parameter, node.value), f"{node.name} itself"
         if link and link.offset is not None:
             flipped = (link.slope == -1) & (link.offset == 1) & (family is not DIRICHLET)
-            index = link.index.reshape(parameter.shape)
+            index = link.element.reshape(parameter.shape)
             if (flipped | ((link.slope == 1) & (link.offset == 0))).all():
                 if family is not DIRICHLET:
                     return index, flipped.reshape(parameter.shape)
@@ -106,7 +106,7 @@ def update_of(
             )
         gains.append(_gain(node, family, child, pair, at))
         children.append(pair.child)
-        # The child's density is linear in the statistics, so one value of the latent fixes the rest.
+        # The child's density is linear in the statistics, so one value of the latent fixes it.
         rest.append(Term(child.name, *substitute((term.log_density, term.guards), at)))
 
     def updated(prior: Any, gains: list[Any]) -> tuple[Any, Any, Any]:

@@ -38,7 +38,7 @@ def bounds(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
         is_boolean = isinstance(support, type(dist.constraints.boolean))
         if not is_boolean and not isinstance(support, dist.constraints.integer_interval):
             return None
-        pair = (0, 1) if is_boolean else (support.lower_bound, support.upper_bound)
+        pair: Any = (0, 1) if is_boolean else (support.lower_bound, support.upper_bound)
         if node.in_scan:  # its parameters are stacked along another axis
             pair = tuple(
                 jnp.reshape(x, jnp.shape(x) + (1,) * (value.ndim - jnp.ndim(x))) for x in pair
@@ -74,11 +74,9 @@ class SummedOut:
             parts.append(tables.where(~is_free))
             free.append(tables.start[is_free])
             size += pool.size
-        if not parts:
-            pools, parts = (
-                [constant(np.zeros(1))],
-                [Tables(*np.zeros((2, 0, 1), int), np.zeros(0, int))],
-            )
+        if not parts:  # nothing reads the latents
+            pools = [constant(np.zeros(1))]
+            parts = [Tables(np.zeros((0, 1), int), np.zeros((0, 1), int), np.zeros(0, int))]
         self._free = np.concatenate([np.zeros(0, int), *free])
         self._summation = Summation(states, stacked_tables(parts), max(size, 1))
         self._pools, self._outside = Program(pools), Density(outside)

@@ -20,7 +20,7 @@ def _degree(degrees: Degrees, term: Term) -> np.ndarray:
 
 def _judge(block: Chart, candidates: Sequence[Sequence[str]]) -> tuple[Degrees, np.ndarray]:
     """The degree of each term (rows) in each candidate block (columns)."""
-    symbols = [[block.free[name].name or "" for name in names] for names in candidates]
+    symbols = [[block.free[name].name for name in names] for names in candidates]
     degrees = Degrees.of_blocks(symbols)
     table = [_degree(degrees, term) for term in block.terms]
     return degrees, np.array(table).reshape(len(table), len(candidates))
@@ -34,8 +34,8 @@ def _grow(block: Chart, preferred: Sequence[str]) -> list[str]:
         prefixes = [[*accepted, *waiting[: k + 1]] for k in range(len(waiting))]
         count = int((_judge(block, prefixes)[1] <= 2).all(axis=0).sum())
         accepted, waiting = [*accepted, *waiting[:count]], waiting[count + 1 :]
-        fits = (_judge(block, [[*accepted, name] for name in waiting])[1] <= 2).all(axis=0)
-        waiting = [name for name, fit in zip(waiting, fits) if fit]
+        degrees = _judge(block, [[*accepted, name] for name in waiting])[1]
+        waiting = [name for name, column in zip(waiting, degrees.T) if (column <= 2).all()]
     return accepted
 
 

@@ -25,7 +25,7 @@ def _column_powers(gram: Gram, scale: Expr, sign: int) -> np.ndarray | None:
     """d, if every entry has the power of p that it implies."""
     if (link := power_link(gram.atoms, scale)) is None:
         return None
-    powers = sum(sign * link.slope[atoms] for atoms in gram.triples)
+    powers = sign * link.slope[np.array(gram.triples)].sum(axis=0)
 
     def entries(table: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
         return table.tocoo().row, powers[table.tocoo().col]

@@ -97,7 +97,7 @@ def _refuse_improper(layout: Layout, jacobian: sparse.csc_array) -> None:
 
 
 def _errors(direct: Direct, rest: Values) -> tuple[np.ndarray, float, float]:
-    """The conditional mean, and the rounding errors that come from offsets and from collinearity."""
+    """The conditional mean, and the rounding errors from offsets and from collinearity."""
     solution, _ = direct.solve(rest, 1)
     white = np.random.default_rng(0).standard_normal(solution.mean.shape)
     inflation = (solution.diagonal * solution.factor.draw(white) ** 2).sum()

@@ -23,15 +23,19 @@ from ...structure import Product, Side
 
 
 def _skip_identity(op: Op) -> Expr | None:
-    """A Jacobian by differentiation multiplies by the identity; that product is its other factor."""
+    """Differentiation multiplies by the identity; that product is just its other factor."""
     if op.name != "dot_general" or any(arg.ndim != 2 for arg in op.args):
         return None
     contracted, batch = op.params["dimension_numbers"]
     for side, arg in enumerate(op.args):
-        if arg.is_constant and not batch[0] and len(contracted[0]) == 1:
-            if np.array_equal(value_of(arg), np.eye(arg.shape[0])):
-                axis, other = contracted[1 - side][0], op.args[1 - side]
-                return other if axis == side else stage(jnp.transpose, other)
+        is_plain = arg.is_constant and not batch[0] and len(contracted[0]) == 1
+        if (
+            is_plain
+            and len({*arg.shape}) == 1
+            and np.array_equal(value_of(arg), np.eye(arg.shape[0]))
+        ):
+            axis, other = contracted[1 - side][0], op.args[1 - side]
+            return other if axis == side else stage(jnp.transpose, other)
     return None
 
 
@@ -48,7 +52,7 @@ def _jacobian(rows: Expr, variable: Expr) -> Expr:
 
     def matrix(values: dict[str, Any]) -> Any:
         def at(x: Any) -> Any:
-            return program.at(values | {variable.name or "": x.reshape(variable.shape)})
+            return program.at(values | {variable.name: x.reshape(variable.shape)})
 
         return differentiate(at)(jnp.zeros(variable.size))
 

@@ -58,7 +58,7 @@ def find_filters(chart: Chart) -> Filters | None:
     if not (copies := {output: copy for output, copy in copies.items() if copy.name in read}):
         return None
     impulse = constant(np.eye(1, field.size).reshape(field.shape))
-    free = chart.free | {copy.name or "": copy for copy in copies.values()}
+    free = chart.free | {copy.name: copy for copy in copies.values()}
     return Filters(
         field, replace(extended, free=free), tuple(rewrite(list(copies), {field: impulse}))
     )

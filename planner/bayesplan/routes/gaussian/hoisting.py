@@ -25,7 +25,7 @@ class SparseProduct(NamedTuple):
         sides = (self.left, self.right)
         widths = [sum(len(piece.column) for piece in form) for form in sides]
         counts = [sum(piece.row_counts for piece in form) for form in sides]
-        classes = 1 if compact(self.precision.index).size == 1 else self.precision.source.size
+        classes = 1 if compact(self.precision.atom).size == 1 else self.precision.source.size
         return min(float(np.sum(counts[0] * 1.0 * counts[1])), classes * widths[0] * widths[1])
 
 

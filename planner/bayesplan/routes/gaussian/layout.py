@@ -25,7 +25,7 @@ def _hoistable(quadratic: Quadratic, product: Product) -> SparseProduct | None:
         right = left if product.is_square else quadratic.form(product.right)
     except NotSparse:
         return None
-    hoisted, rows = SparseProduct(left, right, product.precision), len(product.precision.index)
+    hoisted, rows = SparseProduct(left, right, product.precision), len(product.precision.atom)
     if (entries := hoisted.entries) < 1e4:
         return hoisted
     width = len(forms.columns_of([left, right]))
@@ -48,7 +48,7 @@ class Layout:
         sizes = np.diff(quadratic.starts)
         self.is_dense = np.repeat([x.name in touched for x in quadratic.block], sizes)
         self.groups = np.repeat(np.arange(len(sizes)), sizes)
-        self.dense_rows = sum(len(product.precision.index) for product in self.dense)
+        self.dense_rows = sum(len(product.precision.atom) for product in self.dense)
         self.reads = frozenset().union(*(t.symbols for t in chart.terms)) - quadratic.sparsity.block
         guards = tuple(guard for term in chart.terms for guard in term.guards)
         offsets = [Term("", offset) for offset in quadratic.offsets]
@@ -59,7 +59,7 @@ class Layout:
         """(size, batch) coordinates by the names of their symbols."""
         starts = self.quadratic.starts
         return {
-            each.name or "": x[start:stop].T.reshape(x.shape[1], *each.shape)
+            each.name: x[start:stop].T.reshape(x.shape[1], *each.shape)
             for each, start, stop in zip(self.quadratic.block, starts, starts[1:])
         }
 

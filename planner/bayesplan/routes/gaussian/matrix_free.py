@@ -48,7 +48,7 @@ class Circulant:
 
 
 class Iterative:
-    """Draws by perturbing the right-hand side and solving. There is no determinant, so no marginal."""
+    """Draws by solving a perturbed system. With no determinant, it has no marginal."""
 
     integrates = False
 

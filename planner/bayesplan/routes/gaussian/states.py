@@ -115,7 +115,7 @@ def _pivots(
 
 
 def _solver(links: _Links, group: np.ndarray, pivots: np.ndarray) -> Any:
-    """A function from the atoms and what the pivots must add, to the pivots and the log Jacobian."""
+    """A function from atoms and what the pivots must add, to the pivots and the log Jacobian."""
     rows = np.flatnonzero(pivots >= 0)
     owner = np.unique(group[rows], return_inverse=True)[1]
     order = np.argsort(owner, kind="stable")
@@ -158,7 +158,7 @@ def _exchanged(chart: Chart, op: Op, used: np.ndarray) -> Chart:
     variables = [*block, *recurrence.states]
     starts = np.cumsum([0, *(each.size for each in variables)])
     leaves = {x: forms.variable(x.size, start) for x, start in zip(variables, starts)}
-    names = frozenset(each.name or "" for each in variables)
+    names = frozenset(each.name for each in variables)
     update = stage(_flat, recurrence.updates)
     (piece,) = forms.consolidated(Sparsity(names, leaves)(update), at_most=1)
     entries = sparse.coo_array(piece.matrix)
@@ -193,7 +193,7 @@ def _exchanged(chart: Chart, op: Op, used: np.ndarray) -> Chart:
     def update_given(states: Sequence[Expr], variables: Sequence[Expr]) -> Expr:
         return rewrite(update, dict(zip([*recurrence.states, *block], [*states, *variables])))
 
-    fresh = [symbol(each.name or "", each.shape) for each in block]
+    fresh = [symbol(each.name, each.shape) for each in block]
     quiet = stage(lambda x: _shaped(jnp.where(is_pivot, 0.0, _flat(x)), block), fresh)
     direct = update_given([constant(np.zeros(s.shape)) for s in recurrence.states], quiet)
     place = np.where(pivots >= 0, pivots, size + np.arange(count))[original]
@@ -223,7 +223,7 @@ def _exchanged(chart: Chart, op: Op, used: np.ndarray) -> Chart:
 
 def in_states(chart: Chart) -> Chart:
     """The chart with as many of its recurrences exchanged as can be."""
-    names = [each.name or "" for each in chart.free.values()]
+    names = [each.name for each in chart.free.values()]
     used = np.zeros(sum(each.size for each in chart.free.values()), bool)
     passed = 0
     while True:

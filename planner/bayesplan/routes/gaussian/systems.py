@@ -55,7 +55,7 @@ class System(Protocol):
 
 
 class Plain:
-    """In the block's own coordinates: hoisted products by their Gram matrix, others by running them."""
+    """In the block's own coordinates. Products that are not hoisted are run each time."""
 
     name = "diagonal"
 
@@ -93,7 +93,7 @@ class Plain:
 
     def _unhoisted(self) -> tuple[Program, Program]:
         rng, products = np.random.default_rng(0), self.layout.dense
-        probes = [rng.choice([-1.0, 1.0], (_PROBES, len(p.precision.index))) for p in products]
+        probes = [rng.choice([-1.0, 1.0], (_PROBES, len(p.precision.atom))) for p in products]
 
         def expansion(sides: Callable, weights: list[Array], vector: Array) -> Any:
             def energy(x: Array) -> Array:
@@ -133,7 +133,7 @@ class Plain:
     def _noise(self) -> Program:
         squares = [each for each in self.layout.quadratic.products if each.is_square]
         noise = [
-            symbol(f"{_NOISE} {k}", each.precision.index.shape) for k, each in enumerate(squares)
+            symbol(f"{_NOISE} {k}", each.precision.atom.shape) for k, each in enumerate(squares)
         ]
         return Program(self._staged(squares, self._pulled_back, noise))
 

@@ -28,7 +28,7 @@ def _has_curved_likelihood(problem: Problem) -> bool:
 
 
 def _with_gaussian_priors(problem: Problem) -> list[str]:
-    """Largest first. A latent that scales another's prior is a hyperparameter, and not among them."""
+    """Largest first. A latent that scales another's prior is not among them."""
     priors = tuple(term for term in problem.terms if problem.graph[term.node].kind == "latent")
     chart, _ = largest_block(replace(problem, terms=priors))
     return sorted(chart.free if chart else (), key=lambda name: -problem.graph.size([name]))
@@ -37,7 +37,7 @@ def _with_gaussian_priors(problem: Problem) -> list[str]:
 def _surrogate(
     problem: Problem, candidates: list[str]
 ) -> tuple[Problem, list[Predictor], set[str]]:
-    """The problem with Gaussian stand-ins for its other likelihoods, and the latents behind those."""
+    """The problem with Gaussian stand-ins for its other likelihoods, and what those read."""
     degrees, terms = Degrees.of_blocks([[name] for name in candidates]), []
     predictors: list[Predictor] = []
     barred: set[str] = set()

@@ -39,16 +39,16 @@ class Expansion:
         pseudo = {}
         for each in self._predictors:
             rows, gradient, hessian = map(np.nan_to_num, each.expansion(values, batch))
-            one = each.width == 1
-            curvatures, axes = (-hessian[..., 0], 1.0) if one else np.linalg.eigh(-hessian)
+            scalar = -hessian[..., 0], np.ones((1, 1, 1, 1))
+            curvatures, axes = scalar if each.width == 1 else np.linalg.eigh(-hessian)
+            pull = (axes * gradient[..., None]).sum(axis=-2)
             # Where the likelihood is flat or convex, a floor keeps the step finite.
-            pull = gradient if one else np.einsum("...ij,...i->...j", axes, gradient)
             floor = 1e-6 * np.abs(curvatures).mean(axis=(1, 2), keepdims=True) + 1e-12
             curvatures = np.maximum(curvatures, floor + 1e-3 * pull**2)
-            step = pull / curvatures
-            step = step if one else np.einsum("...ij,...j->...i", axes, step)
-            pseudo[each.root.name] = np.sqrt(curvatures)[..., None] * (axes if one else axes.mT)
-            pseudo[each.target.name] = rows + step
+            pseudo[each.root.name] = np.sqrt(curvatures)[..., None] * axes.mT
+            pseudo[each.target.name] = rows + (axes * (pull / curvatures)[..., None, :]).sum(
+                axis=-1
+            )
         return pseudo
 
     def at_mode(

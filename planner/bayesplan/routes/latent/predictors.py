@@ -42,7 +42,7 @@ class Predictor:
     root: Expr
     """A symbol for R, where R'R is each row's curvature."""
     target: Expr
-    """A symbol for the pseudo-observations: the surrogate is -|R row - target|^2 / 2."""
+    """A symbol for the pseudo-observations: the surrogate is -|R (row - target)|^2 / 2."""
     expansion: Program
     """Each row, with the likelihood's gradient and Hessian in it."""
 
@@ -78,7 +78,7 @@ def _predictor(term: Term, value: Expr, tag: str) -> Predictor | None:
 
     def expansion(value: Any, others: dict[str, Any]) -> tuple[Any, Any, Any]:
         def total(rows: Any) -> Any:
-            return program.at(others | {stand_in.name or "": rows.reshape(value.shape)}).sum()
+            return program.at(others | {stand_in.name: rows.reshape(value.shape)}).sum()
 
         gradient, along = jax.linearize(jax.grad(total), value.reshape(shape))
         hessian = [along(jnp.broadcast_to(unit, shape)) for unit in np.eye(width)]

@@ -130,7 +130,8 @@ class _Nested:
 def nested_laplace(
     part: Part, found: Survey, session: Session
 ) -> tuple[Part, np.ndarray, Approximation]:
-    assert (block := part.reshaping) is not None
+    block = part.reshaping
+    assert block is not None
     offer = Offer(block.route, block.variables, "", (), block.terms, _Nested(block.geometry))
     variables, start = part.sampled, found.modes[0].point[: part.coordinates.dimension]
     part = replace(part, offers=(*part.offers, offer), reshaping=None, sampler="auto")

@@ -20,6 +20,7 @@ from .session import Session
 from .starts import Survey
 
 NAME = "independence sampler"
+_HANDED_OVER = f"The {NAME} handed over to NUTS"
 _ROUGH = 5
 """In this many dimensions a proposal can find its way with no curvature to start from."""
 
@@ -61,13 +62,12 @@ def _walks(
 
 
 def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | None:
-    def hand_over(reason: object) -> None:
-        session.events.append(f"The {NAME} handed over to NUTS: {reason}.")
 
     modes, longer = survey.modes, 1
     if not modes[0].settled:
         if part.dimension > _ROUGH:
-            return hand_over("the density has no smooth mode")
+            session.events.append(f"{_HANDED_OVER}: the density has no smooth mode.")
+            return None
         modes = [Mode(modes[0].point, 0.0, np.diag(survey.candidates.std(axis=0) / 3 + 1e-3))]
     with session.phase("adaptation"):
         rng = session.rng("proposal", part.problem.latents)
@@ -92,4 +92,5 @@ def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | N
         points = np.vstack([each.proposed for each in walks])
         proposal = proposal.refitted(points, softmax(ratios), split=part.dimension <= 12)
         longer *= 2 if weights.is_sound else 1
-    return hand_over(fault)
+    session.events.append(f"{_HANDED_OVER}: {fault}.")
+    return None

@@ -10,6 +10,7 @@ import numpy as np
 from ...graph import Values
 from ...planning import Part
 from ...planning.schedule import GAUSSIAN_APPROXIMATIONS
+from ...planning.table import listed
 from .approximating import Approximation, gaussian, gaussian_draws, nested_laplace
 from .by_independence import by_independence
 from .by_kernel import attempts, launch_from
@@ -34,30 +35,27 @@ def _badness(outcome: Outcome) -> float:
     return verdict.shortfall + verdict.divergences / verdict.transitions * 1000
 
 
+def _non_centred_attempts(part: Part, session: Session) -> Iterator[Outcome]:
+    part, found = survey(part, session)
+    yield from attempts(part, launch_from(part, found, session), session)
+
+
 def _by_kernel(part: Part, found: Survey, session: Session) -> Outcome:
-    """Where a funnel is possible, the form that suits the mode goes first and the other if it fails."""
+    """With a possible funnel, the form that suits the mode goes first; the other if it fails."""
     launch = launch_from(part, found, session)
     runs = [attempts(part, launch, session)]
     if part.style != "gibbs" and (straight := part.non_centring()):
-
-        def straightened() -> Iterator[Outcome]:
-            session.events.append(f"Tried {', '.join(straight.placed.variables[:8])} non-centred.")
-            moved, there = survey(straight, session)
-            yield from attempts(moved, launch_from(moved, there, session), session)
-
-        runs.insert(0 if launch.misfit == math.inf else 1, straightened())
+        runs.insert(0 if launch.misfit == math.inf else 1, _non_centred_attempts(straight, session))
     run, outcome = runs[0], next(runs[0])
-    if (
-        len(runs) > 1
-        and (outcome.verdict.diverged or outcome.verdict.shortfall > 3)
-        and session.seconds_left > 0
-    ):
-        if _badness(other := next(runs[1])) < _badness(outcome):
-            run, outcome = runs[1], other
+    struggling = outcome.verdict.diverged or outcome.verdict.shortfall > 3
+    if len(runs) > 1 and struggling and session.seconds_left > 0:
+        faults = " and ".join(outcome.verdict.faults)
+        session.events.append(f"Tried both the centred and the non-centred form, as {faults}.")
+        run, outcome = min((run, outcome), (runs[1], next(runs[1])), key=lambda x: _badness(x[1]))
     while outcome.verdict.faults and (later := next(run, None)):
         outcome = later
     if placed := outcome.part.non_centred:
-        session.events.append(f"The draws come from the non-centred form of {placed.variables[0]}.")
+        session.events.append(f"The draws come from non-centred {listed(placed.variables)}.")
     return outcome
 
 
@@ -107,14 +105,18 @@ def fit(part: Part, session: Session) -> Fit:
         part, points, approximation = nested_laplace(*survey(part, session), session)
         return Fit(_completed(part, points, {}, session), {}, None, approximation)
     part = replace(part, sampler="auto") if part.sampler == "nested_laplace" else part
-    for refitted in (False, True):
-        outcome = _chains(part, session)
-        with session.phase("diagnostics"):
-            if outcome.verdict.faults or not (lapse := inaccuracy(outcome)):
-                return _from_chains(outcome, session)
-        part = replace(outcome.part.near(lapse.point), non_centred=None)
-        if refitted or part.offers == outcome.part.offers:
-            break
+    return _checked(part, session, may_refit=True)
+
+
+def _checked(part: Part, session: Session, *, may_refit: bool) -> Fit:
+    outcome = _chains(part, session)
+    with session.phase("diagnostics"):
+        lapse = None if outcome.verdict.faults else inaccuracy(outcome)
+    if lapse is None:
+        return _from_chains(outcome, session)
+    part = replace(outcome.part.near(lapse.point), non_centred=None)
+    if may_refit and part.offers != outcome.part.offers:
         session.events.append(f"{lapse.description} It was centred there and run again.")
+        return _checked(part, session, may_refit=False)
     session.events.append(f"{lapse.description} It was dropped, and its latents were sampled.")
     return fit(part.unsolved(), session)

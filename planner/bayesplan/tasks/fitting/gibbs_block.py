@@ -49,7 +49,8 @@ class PartBlock:
         return jnp.append(blocks, (state[-1] + 1) % self.transitions)
 
     def _latents(self, point: Array, state: Array) -> tuple[Values, Values, Array]:
-        (rest, log_jacobian), blocks = self._part.locate(point[None]), {}
+        rest, log_jacobian = self._part.locate(point[None])
+        blocks: Values = {}
         for step, own in zip(self._steps, jnp.split(state, self._ends)):
             values, volume = step.values(rest, own)
             blocks, log_jacobian = blocks | values, log_jacobian + volume

@@ -40,8 +40,9 @@ def refuse_improper(part: Part, mode: Mode, session: Session) -> None:
         )
         if level or overflowed:
             position = int(np.abs(ray).argmax())
+            way = f"{part.element(position)} {'rises' if ray[position] > 0 else 'falls'}"
             raise ModelError(
-                f"the posterior is improper: its density does not fall off as {part.element(position)}"
-                f" {'rises' if ray[position] > 0 else 'falls'} without limit. Give it a proper prior.",
+                f"the posterior is improper: its density does not fall off as {way} without limit."
+                " Give it a proper prior.",
                 owners[position],
             )

@@ -37,7 +37,7 @@ def _reflected(part: Part, point: np.ndarray) -> Iterator[np.ndarray]:
     """The point with the sign changed of one coordinate, of one latent, or of all."""
     ends = np.cumsum([each.free.size for each in part.coordinates.charts.values()])
     owner = np.searchsorted(ends, np.arange(len(point)), side="right")
-    single = np.eye(len(point), dtype=bool) if len(point) <= 64 else []
+    single = np.eye(len(point) if len(point) <= 64 else 0, dtype=bool)
     for flipped in (*single, *(owner == k for k in range(min(len(ends), 20))), True):
         yield np.where(flipped, -point, point)
 
