@@ -1,0 +1,28 @@
+"""Every example runs, and every printed output in the docs is real."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_code_in_the_docs_prints_what_they_show(page, capsys):
+    namespace = {}
+    for code, shown in BLOCK.findall(page.read_text("utf-8")):
+        exec(code, namespace)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/[a-z]*.py")), ids=lambda p: p.name)
+def test_examples_run_to_a_summary(example, capsys):
+    runpy.run_path(str(example), run_name="__main__")
+    assert "ess_bulk" in capsys.readouterr().out
