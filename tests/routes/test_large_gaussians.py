@@ -15,7 +15,14 @@ from scipy import stats
 import bayesplan as bp
 from bayesplan.routes.gaussian import elimination
 from bayesplan_backends.solvers import conjugate_gradients
-from tests.oracles import assert_mean, assert_quadrature, dense_gaussian, fitted, parts_of
+from tests.oracles import (
+    assert_agree,
+    assert_mean,
+    assert_quadrature,
+    dense_gaussian,
+    fitted,
+    parts_of,
+)
 from tests.routes.gaussian_models import white
 
 RNG = np.random.default_rng(0)
@@ -209,3 +216,25 @@ def test_crossed_effects_reproduce_the_deviance_that_lme4_publishes():
 
     (block,) = parts_of(model)[0].given({}, 1)
     assert -2 * block.log_marginal == pytest.approx(237721.769, abs=0.01)
+
+
+def test_reused_factorisations_leave_the_posterior_as_it_is(monkeypatch):
+    rng = np.random.default_rng(3)
+    rows, columns = rng.integers(40, size=600), rng.integers(15, size=600)
+    y = rng.normal(size=40)[rows] + rng.normal(size=15)[columns] + rng.normal(size=600)
+
+    def model():
+        s = sample("s", dist.HalfNormal().expand([3]))
+        sample(
+            "y",
+            dist.Normal(s[0] * white("a", 40)[rows] + s[1] * white("b", 15)[columns], s[2]),
+            obs=y,
+        )
+
+    exact = fitted(model)
+    monkeypatch.setattr(elimination, "PASS", 3e-5)
+    monkeypatch.setattr("bayesplan.routes.gaussian._SLOW", np.inf)
+    reused = fitted(model, strategy="collapse", draws=3000)
+    assert "factorisations" in reused.record.events[0]
+    for name in ("s", "a", "b"):
+        assert_agree(reused.draws[name], exact.draws[name])

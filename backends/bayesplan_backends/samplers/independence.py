@@ -8,10 +8,10 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import softmax
 
-from ..threads import Workers, slices
+from ..threads import Workers
 from .modes import stencil_size
 from .proposal import Proposal
-from .target import Target, batch_size, finite_or_lowest
+from .target import Target, finite_or_lowest
 
 MIN_EFFICIENCY = 0.2
 MAX_PARETO_K = 0.7
@@ -119,21 +119,14 @@ BURN_IN = 25
 
 def walk(
     proposal: Proposal,
-    target: Target,
     rng: np.random.Generator,
     draws: int,
     thinning: int,
-    workers: Workers,
-    evaluate: Callable[[np.ndarray, slice], np.ndarray] | None = None,
+    evaluate: Callable[[np.ndarray], np.ndarray],
 ) -> Walk:
-    """`evaluate(points, which)` stands in for the target, so a caller can keep by-products."""
     count = (BURN_IN + draws) * thinning
-    proposed, heights = proposal.sample(rng, count), np.empty(count)
-    thresholds = -rng.standard_exponential(count)
-    for part in slices(count, batch_size(target.elements)):
-        points = proposed[part]
-        heights[part] = evaluate(points, part) if evaluate else target.log_density(points)
-        workers.advance(len(points))
+    proposed, thresholds = proposal.sample(rng, count), -rng.standard_exponential(count)
+    heights = evaluate(proposed)
     ratios = finite_or_lowest(heights - proposal.log_density(proposed))
     states, state, current = [], 0, -math.inf
     for k, (ratio, threshold) in enumerate(zip(ratios.tolist(), thresholds.tolist())):

@@ -24,7 +24,7 @@ class Target:
     """The estimated time for one point."""
     elements: int
 
-    def at(self, points: np.ndarray, workers: Workers) -> np.ndarray:
+    def at(self, points: np.ndarray, workers: Workers, *, threaded: bool = True) -> np.ndarray:
         """The log density at many points; minus infinity where it is not a number."""
 
         def part(rows: slice) -> np.ndarray:
@@ -33,6 +33,8 @@ class Target:
             return values
 
         size = batch_size(self.elements)
+        if not threaded:
+            return finite_or_lowest(np.concatenate([*map(part, slices(len(points), size))]))
         if self.seconds * len(points) > 0.01:  # worth two threads
             size = min(size, (len(points) + 1) // 2)
         return finite_or_lowest(np.concatenate(workers.map(part, slices(len(points), size))))

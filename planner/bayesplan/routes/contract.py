@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -87,6 +87,21 @@ class Elimination(Protocol):
 
     def step(self, rest: Values) -> Step:
         """As a Gibbs step, for chains that start around this one point."""
+
+
+class Proposer(Protocol):
+    def propose(self, rest: Values, noise: Noise, count: int) -> tuple[Values, np.ndarray]:
+        """A draw for each point from near the conditional, and its exact log density."""
+
+
+@runtime_checkable
+class Reusable(Protocol):
+    """An elimination whose work at one point can serve the points around it."""
+
+    @property
+    def reuse_seconds(self) -> float: ...
+
+    def anchor(self, rest: Values) -> Proposer: ...
 
 
 @dataclass(frozen=True, eq=False)

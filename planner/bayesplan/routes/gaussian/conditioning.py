@@ -1,6 +1,7 @@
 """Keeps the normal equations accurate on offset and collinear data, and spots improper blocks."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
@@ -17,6 +18,7 @@ from ...structure import forms
 from ...structure.forms import OFFSET
 from ..contract import Conditional, Noise, Step
 from . import dense_rows
+from .anchored import Anchor, anchored_seconds
 from .elimination import EPSILON, Direct, integrated
 from .frame import Frame
 from .layout import Layout
@@ -117,12 +119,23 @@ class Conditioned:
     def given(self, rest: Values, batch: int) -> Conditional:
         return integrated(self.direct.layout, rest, *self.direct.solve(rest, batch))
 
+    @cached_property
+    def _system(self) -> Plain:
+        return Plain(self.direct.layout)
+
+    @property
+    def reuse_seconds(self) -> float:
+        return anchored_seconds(self.direct)
+
+    def anchor(self, rest: Values) -> Anchor:
+        return Anchor(self.direct, self._system, rest)
+
     def step(self, rest: Values) -> Step:
         def draw(rest: Values, noise: Noise) -> Array:
             return self.direct.solve(rest, 1)[0].draw(noise, 1)[0].T
 
         layout = self.direct.layout
-        return Standardised(layout, Plain(layout), draw, _errors(self.direct, rest)[0][None])
+        return Standardised(layout, self._system, draw, _errors(self.direct, rest)[0][None])
 
     def near(self, rest: Values) -> "Conditioned":
         direct, layout = self.direct, self.direct.layout

@@ -12,10 +12,10 @@ from bayesplan_backends.samplers.modes import Mode
 from bayesplan_backends.samplers.proposal import Proposal
 from bayesplan_backends.samplers.target import Chains
 
-from ...graph import Values
 from ...planning import Part
 from .convergence import Outcome, judge
-from .drawing import draw_into, storage
+from .drawing import storage
+from .joint import DEAR, joint_proposer
 from .session import Session
 from .starts import Survey
 
@@ -25,27 +25,20 @@ _ROUGH = 5
 """In this many dimensions a proposal can find its way with no curvature to start from."""
 
 
-def _with_blocks(
-    part: Part, store: Values, chain: int, rng: np.random.Generator, points: np.ndarray, rows: slice
-) -> np.ndarray:
-    heights, blocks = part.evaluate(points)
-    draw_into(store, chain, rows, blocks, rng)
-    return heights
-
-
 def _walks(
     part: Part, proposal: Proposal, thinning: int, session: Session
 ) -> tuple[Chains, list[Walk]]:
     draws, workers = session.judged_draws, session.workers
-    # Where factorising is the cost, blocks are proposed with the rest and share its factors.
-    joint = thinning == 1 and part.block_seconds > 2e-4
+    is_joint = thinning == 1 and part.block_seconds > DEAR
+    joint = joint_proposer(part, proposal, session) if is_joint else None
     store = storage(part, session.chains, BURN_IN + draws) if joint else {}
     workers.begin("sampling", session.chains * (BURN_IN + draws) * thinning)
 
     def chain(number: int) -> Walk:
         rng = session.rng(NAME, part.problem.latents, number, thinning)
-        evaluate = partial(_with_blocks, part, store, number, rng) if joint else None
-        walk = independence.walk(proposal, part.target, rng, draws, thinning, workers, evaluate)
+        alone = partial(part.target.at, workers=workers, threaded=False)
+        evaluate = partial(joint.heights, store, number, rng) if joint else alone
+        walk = independence.walk(proposal, rng, draws, thinning, evaluate)
         for values in store.values():
             for draw in np.flatnonzero(walk.kept != BURN_IN + np.arange(draws)):
                 values[number, BURN_IN + draw] = values[number, walk.kept[draw]]
