@@ -7,7 +7,14 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import sample
 
-from benchmarks.workloads import Model, group_effect, local_level_model, nested_model
+from benchmarks.workloads import (
+    Model,
+    group_effect,
+    local_level_model,
+    mixture_model,
+    nested_model,
+    regimes_model,
+)
 
 
 class Case(NamedTuple):
@@ -45,8 +52,23 @@ def steps(size: int) -> Model:
     return local_level_model(rng.normal(1.0 + rng.normal(0.0, 0.02, size).cumsum(), 0.3))
 
 
+def mixture(size: int) -> Model:
+    """More rows, each with its own assignment to one of two components."""
+    rng = np.random.default_rng(6)
+    return mixture_model(rng.normal(np.where(rng.random(size) < 0.36, -1.2, 0.7), 0.43))
+
+
+def states(size: int) -> Model:
+    """A longer two-state hidden Markov chain."""
+    rng = np.random.default_rng(7)
+    state = (rng.random(size) < 0.02).cumsum() % 2
+    return regimes_model(rng.normal(0.0, 0.6 + 0.7 * state))
+
+
 CASES = {
     "rows": Case(rows, 100_000, 1_000_000),
     "groups": Case(groups, 5_000, 50_000),
     "steps": Case(steps, 5_000, 50_000),
+    "mixture": Case(mixture, 10_000, 100_000),
+    "states": Case(states, 10_000, 100_000),
 }

@@ -229,8 +229,10 @@ def conversion_rates() -> Model:
 @workload
 def faithful_mixture() -> Model:
     """Two normal components with an explicit assignment for each eruption."""
-    waiting = datasets.faithful()
+    return mixture_model(datasets.faithful())
 
+
+def mixture_model(waiting: np.ndarray) -> Model:
     def model() -> None:
         weight = sample("weight", dist.Dirichlet(jnp.full(2, 2.0)))
         ordered = dist.transforms.OrderedTransform()
@@ -246,8 +248,10 @@ def faithful_mixture() -> Model:
 @workload
 def sp500_regimes() -> Model:
     """A two-state hidden Markov model over 2,780 daily returns."""
-    returns = datasets.sp500()
+    return regimes_model(datasets.sp500())
 
+
+def regimes_model(returns: np.ndarray) -> Model:
     def model() -> None:
         move = sample("move", dist.Dirichlet(1.0 + 9.0 * jnp.eye(2)).to_event(1))
         calm = sample("calm", dist.LogNormal(-0.5, 0.5))

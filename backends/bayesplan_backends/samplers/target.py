@@ -11,7 +11,7 @@ from ..threads import Workers, slices
 
 def batch_size(elements: int) -> int:
     """How many points to evaluate together, if each holds this many numbers."""
-    size = min(2**20 // max(elements, 1), 2048)
+    size = min(2**22 // max(elements, 1), 2048)
     return size if size >= 8 else 1  # NumPy's loops are slow over a short last axis
 
 

@@ -12,7 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from bayesplan_backends.expressions import Expr, Op, Program, constant, rewrite, stage, symbol
+from bayesplan_backends.expressions import (
+    Expr,
+    Op,
+    Program,
+    constant,
+    rewrite,
+    seconds,
+    stage,
+    symbol,
+)
 from bayesplan_backends.solvers.tables import (
     IMPOSSIBLE,
     MAX_CELLS,
@@ -22,6 +31,7 @@ from bayesplan_backends.solvers.tables import (
 )
 
 from ...graph import Node
+from ...structure.coefficients import Factoring
 
 _SINGULAR = frozenset({"custom_jvp_call", "div", "lgamma", "log", "log1p", "pow", "sqrt"})
 
@@ -61,6 +71,26 @@ def _colours(links: sparse.csr_array, states: np.ndarray) -> tuple[np.ndarray, n
     return colour, sizes
 
 
+def _shield(op: Op) -> Sequence[Expr]:
+    if op.name not in _SINGULAR:
+        return op.outputs
+    args = [stage(_shielded, arg) if arg.dtype == float and arg.symbols else arg for arg in op.args]
+    return op.on(args).outputs
+
+
+def _finished(pool: Expr, inputs: dict[str, Expr]) -> Expr:
+    """A pool that repeats a few values, as a transition matrix does, computes each once."""
+    if pool.size > 1000 and seconds([pool]) < 0.1:
+        source, atom, factor = Factoring()(pool)
+        pool = (
+            stage(lambda s: factor * s[atom], source)
+            if seconds([source]) < seconds([pool]) / 4
+            else pool
+        )
+    renewed = {each: symbol(name, each.shape, each.dtype) for name, each in inputs.items()}
+    return rewrite(pool, renewed, _shield)
+
+
 def tabulated(
     density: Expr,
     links: sparse.csr_array,
@@ -74,20 +104,12 @@ def tabulated(
         raise TooManyStates(float(np.log10(sizes).sum()) if len(sizes) > 2 else log10_cells)
     grid = np.indices(tuple(sizes)).reshape(len(sizes), -1).T
     starts = np.cumsum([0, *(node.value.size for node in nodes)])
-    trials, renamed = {}, {}
+    trials = {}
     for node, own in zip(nodes, map(slice, starts, starts[1:])):
         if node.name in density.symbols:
             values = lowest[own] + np.minimum(grid[:, colour[own]], states[own] - 1)
             trials[node.name] = constant(values.reshape(len(grid), *node.shape))
-            renamed[node.value] = symbol(node.name, node.shape, node.value.dtype)
-
-    def shield(op: Op) -> Sequence[Expr]:
-        if op.name not in _SINGULAR:
-            return op.outputs
-        moving = [arg.dtype == float and not arg.symbols <= trials.keys() for arg in op.args]
-        return op.on([stage(_shielded, a) if m else a for a, m in zip(op.args, moving)]).outputs
-
-    program = Program(rewrite(density, renamed, shield))
+    program = Program(density)
     rest = {name: expr for expr, name in program.inputs.items() if name not in trials}
 
     def pool(rest: dict[str, Any], trials: dict[str, Any]) -> Any:
@@ -97,4 +119,6 @@ def tabulated(
     scope = padded_rows(links)
     steps = density.size * np.append(np.cumprod(sizes[::-1])[::-1][1:], 1)
     strides = np.where(scope >= 0, steps[colour[scope]], 0)
-    return stage(pool, rest, trials), Tables(scope, strides, np.arange(density.size))
+    return _finished(stage(pool, rest, trials), rest), Tables(
+        scope, strides, np.arange(density.size)
+    )
