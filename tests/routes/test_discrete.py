@@ -13,7 +13,6 @@ from numpyro.contrib.control_flow import scan
 from numpyro.infer.util import log_density
 from scipy import special, stats
 
-import bayesplan as bp
 from tests.oracles import assert_mean, fitted, parts_of
 
 Y = np.array([0.3, -1.2, 2.1, 0.8, 1.7])
@@ -208,13 +207,41 @@ def test_the_work_is_linear_in_the_rows(body, monkeypatch):
     ("latent", "grounds"),
     [(dist.Bernoulli(0.5).expand([50]), "1.13e15 states"), (dist.Poisson(3.0), "infinitely many")],
 )
-def test_too_many_states_are_refused_with_their_number(latent, grounds):
+def test_too_many_states_get_metropolis_steps_or_a_refusal_with_their_number(latent, grounds):
     def model():
-        sample("y", dist.Normal(sample("z", latent).sum() * sample("b", dist.Normal())), obs=Y)
+        sample(
+            "y", dist.Normal(sample("z", latent).sum() * sample("b", dist.Normal()), 9.0), obs=Y + 4
+        )
 
-    refusal = bp.compile(bp.from_numpyro(model)).run()
+    totals = np.arange(51)
+    prior = (
+        stats.poisson.pmf(totals, 3)
+        if latent.batch_shape == ()
+        else stats.binom.pmf(totals, 50, 0.5)
+    )
+    weights = prior * [
+        stats.multivariate_normal.pdf(Y + 4, cov=k**2 + 81 * np.eye(5)) for k in totals
+    ]
+    result = fitted(model)
+    assert result.plan.sampled == ("z",)
+    assert grounds in " ".join(str(result.plan).split())
+    assert_mean(result.draws["z"].reshape(4, 1000, -1).sum(-1), np.average(totals, weights=weights))
+    refusal = fitted(model, sampler="laplace")
     assert refusal.premise == "too_many_states"
     assert grounds in str(refusal)
+
+
+def test_a_spike_and_slab_prior_has_the_right_inclusion_probabilities():
+    def model():
+        slab = sample("slab", dist.LogNormal(1.0, 0.3))
+        with numpyro.plate("effect", 5):
+            z = sample("z", dist.Bernoulli(0.5))
+            sample("y", dist.Normal(sample("x", dist.Normal(0.0, jnp.where(z, slab, 1e-3)))), obs=Y)
+
+    slab = np.linspace(0.3, 12, 2000)[:, None]
+    wide, narrow = stats.norm.pdf(Y, 0, np.hypot(1, slab)), stats.norm.pdf(Y)
+    weights = stats.lognorm.pdf(slab[:, 0], 0.3, scale=np.e) * (wide + narrow).prod(axis=1)
+    assert_mean(fitted(model).draws["z"], np.average(wide / (wide + narrow), 0, weights))
 
 
 @pytest.mark.parametrize("count", [2, 3])

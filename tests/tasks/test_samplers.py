@@ -194,3 +194,24 @@ def test_a_flat_prior_that_the_data_do_not_bound_is_an_error():
 
     with pytest.raises(bp.ModelError, match=r"'slope'.*improper.*rises"):
         fitted(model)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_mode_of_a_flat_latent_is_found(seed):
+    def model():
+        x = sample("x", dist.ImproperUniform(constraints.real, (), ()))
+        near, far = dist.Normal().log_prob(x), dist.Normal(12.0, 0.5).log_prob(x)
+        numpyro.factor("density", jnp.logaddexp(np.log(0.3) + near, np.log(0.7) + far))
+
+    assert_mean(fitted(model, seed=seed).draws["x"] > 6, 0.7)
+
+
+def test_every_combination_of_the_modes_of_several_groups_is_found():
+    def model():
+        x = sample("x", dist.Normal(sample("mu", dist.StudentT(30.0, 3.0, 0.01)), 5.0).expand([4]))
+        sample("y", dist.StudentT(2.0, x[:, None], 0.3), obs=np.tile([0.0, 0.1, 9.0, 9.1], (4, 1)))
+
+    grid = np.linspace(-5, 15, 8001)
+    fits = stats.t.pdf([0.0, 0.1, 9.0, 9.1], 2, grid[:, None], 0.3).prod(axis=1)
+    expected = np.average(grid > 5, weights=stats.norm.pdf(grid, 3, 5) * fits)
+    assert_mean(fitted(model).draws["x"] > 5, expected)

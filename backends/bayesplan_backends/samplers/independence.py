@@ -63,8 +63,11 @@ class Weights:
 
 def adapt(
     target: Target, first: Proposal, rng: np.random.Generator, workers: Workers
-) -> tuple[Proposal, Weights]:
-    """The best of a few proposals, each fitted to all the points that those before it drew."""
+) -> tuple[Proposal, Weights, np.ndarray]:
+    """The best of a few proposals, each fitted to all the points that those before it drew.
+
+    Also the point that the first proposal covered worst, which may lie in another mode.
+    """
     size = target.dimension
     count = int(
         np.clip(0.5 * _SPARE_SECONDS / target.seconds, 150 + 10 * size**2, 2000 + 100 * size)
@@ -90,7 +93,11 @@ def adapt(
         weights = np.minimum(weights, weights.mean() * np.sqrt(len(weights)))  # Ionides' truncation
         split = attempt >= 1 and tried[-1].efficiency > 0.1 and size <= 12
         proposals.append(proposals[-1].refitted(points, weights / weights.sum(), split=split))
-    return proposals[best], tried[best]
+    return (
+        proposals[best],
+        tried[best],
+        points[np.argmax(finite_or_lowest(heights - first.log_density(points)))],
+    )
 
 
 def thinning_for(weights: Weights, target: Target, draws: int) -> int:

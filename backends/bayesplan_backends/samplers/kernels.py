@@ -1,6 +1,7 @@
 """Markov kernels on a whitened vector: NumPyro's NUTS, HMC and HMCGibbs, and a random walk."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -13,6 +14,7 @@ from numpyro.infer.util import ParamInfo
 
 from ..arrays import Array
 from .metric import Metric
+from .sweep import sweep
 
 MAX_TREE_DEPTH = 10
 _FIXED = {"adapt_step_size": False, "adapt_mass_matrix": False, "max_tree_depth": MAX_TREE_DEPTH}
@@ -110,28 +112,78 @@ class GibbsBlock(Protocol):
     def values(self, point: Array, state: Array) -> dict[str, Array]: ...
 
 
+def _alternating(
+    density: Callable[[Array, Array], Array],
+    update: Callable[[Array, Array, Array], Array],
+    start: tuple[Array, Array, Array],
+) -> tuple[Any, Callable[[Any, Array], Any]]:
+    """NUTS on u and `update(key, u, x)` on x, from a first (key, u, x).
+
+    HMCGibbs freezes bounds that depend on other sites, so it gets flat sites and a factor.
+    """
+    key, u, x = start
+
+    def flat(name: str, like: Array) -> Array:
+        return numpyro.sample(name, dist.Normal().expand(like.shape).to_event(1).mask(False))
+
+    def model() -> None:
+        numpyro.factor("density", density(flat("u", u), flat("x", x)))
+
+    def gibbs_fn(rng_key: Array, gibbs_sites: dict, hmc_sites: dict) -> dict[str, Array]:
+        return {"x": update(rng_key, hmc_sites["u"], gibbs_sites["x"])}
+
+    sampler = HMCGibbs(NUTS(model, **_FIXED), gibbs_fn, ["x"])
+
+    def advance(state: Any, step_size: Array) -> Any:
+        inner = state.block_states[0], _stepping(state.hmc_state, step_size)
+        return sampler.sample(state._replace(block_states=inner), (), {})
+
+    return sampler.init(key, 0, {"u": u, "x": x}, (), {}), advance
+
+
 def hmc_gibbs(block: GibbsBlock) -> Kernel:
-    """HMCGibbs freezes bounds that depend on other sites, so it gets flat sites and a factor."""
-
     def begin(metric: Metric, u: Array, key: Array) -> tuple[Any, Step]:
-        def flat(size: int) -> dist.Distribution:
-            return dist.Normal().expand([size]).to_event(1).mask(False)
-
-        def model() -> None:
-            free, state = numpyro.sample("u", flat(len(u))), numpyro.sample("x", flat(block.size))
-            numpyro.factor("density", block.log_density(metric.coloured(free), state))
-
-        def update(rng_key: Array, gibbs_sites: dict, hmc_sites: dict) -> dict[str, Array]:
-            return {"x": block.update(rng_key, metric.coloured(hmc_sites["u"]), gibbs_sites["x"])}
-
-        sampler = HMCGibbs(NUTS(model, **_FIXED), update, ["x"])
+        first_state, advance = _alternating(
+            lambda u, x: block.log_density(metric.coloured(u), x),
+            lambda key, u, x: block.update(key, metric.coloured(u), x),
+            (key, u, jnp.zeros(block.size)),
+        )
 
         def step(state: Any, step_size: Array, first: Array) -> tuple[Any, dict[str, Any]]:
-            inner = state.block_states[0], _stepping(state.hmc_state, step_size)
-            state = sampler.sample(state._replace(block_states=inner), (), {})
+            state = advance(state, step_size)
             record = _record(state.hmc_state, metric, state.z["u"], state.hmc_state.z_grad["u"])
             return state, record | {"blocks": block.values(record["point"], state.z["x"])}
 
-        return sampler.init(key, 0, {"u": u, "x": jnp.zeros(block.size)}, (), {}), step
+        return first_state, step
 
     return Kernel("HMCGibbs", begin, block.size, thinning=block.transitions)
+
+
+def with_whole_numbers(log_density: LogDensity, size: int, low: Array, high: Array) -> Kernel:
+    """The vector ends in whole numbers, which a Metropolis sweep moves. Needs a diagonal metric."""
+    smooth = size - len(low)
+
+    def begin(metric: Metric, u: Array, key: Array) -> tuple[Any, Step]:
+        def point(u: Array, z: Array) -> Array:
+            return jnp.concatenate([metric.centre[:smooth] + metric.scale[:smooth] * u[:smooth], z])
+
+        def density(u: Array, z: Array) -> Array:
+            return log_density(point(u, z)[None])[0] - (u[smooth:] ** 2).sum() / 2
+
+        # NUTS needs something to move, so with no other dimension it gets a standard normal.
+        free = u[:smooth] if smooth else jnp.zeros(1)
+        first_state, advance = _alternating(
+            density,
+            lambda key, u, z: sweep(partial(density, u), key, z, low, high),
+            (key, free, jnp.round(metric.coloured(u)[smooth:])),
+        )
+
+        def step(state: Any, step_size: Array, first: Array) -> tuple[Any, dict[str, Any]]:
+            state = advance(state, step_size)
+            slope = jnp.pad(state.hmc_state.z_grad["u"][:smooth], (0, len(low)))
+            record = _record(state.hmc_state, metric, u, slope)
+            return state, record | {"point": point(state.z["u"], state.z["x"])}
+
+        return first_state, step
+
+    return Kernel("HMCGibbs", begin, 2 * size)

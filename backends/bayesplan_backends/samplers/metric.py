@@ -90,7 +90,8 @@ def fitted(old: Metric, points: np.ndarray, slopes: np.ndarray | None) -> Metric
     if slopes is not None:
         g = centred(np.nan_to_num(slopes))
         spread = np.sqrt(spread / g.std(axis=0))
-    scale = np.where(np.isfinite(spread) & (spread > 0), spread, old.scale / 3)
+    scale = np.where(np.isfinite(spread) & (spread > 0), spread, old.scale)
+    scale = scale if x.any() else old.scale / 3  # nothing moved
     centre, x = points.mean(axis=(0, 1)), x / scale
     if not rank or not x.any():
         return Metric.from_root(centre, scale, rank)

@@ -72,7 +72,8 @@ def _newton_direction(mode: _Climb, step: float, values: np.ndarray) -> np.ndarr
     mode.root = mode.root @ change
     steady = curvatures.min() > 0.1 and curvatures.max() < 10
     mode.settled = bool(steady and gradient @ gradient < 0.01)
-    return mode.reach * mode.root @ gradient
+    way = mode.reach * mode.root @ gradient
+    return way / max(np.max(np.abs(way) / (3 + np.abs(mode.point))), 1)  # no wild trial points
 
 
 def _distinct(modes: Sequence[AnyMode], radius: float) -> list[AnyMode]:

@@ -86,9 +86,13 @@ def warm_up(
         metric = metrics.fitted(setting.metric, chains.points[late], slopes)
         # Settled: the chains overlap, and the new metric is much like the old.
         traces = np.dstack([chains.points[late], chains.stats["lp"][late]])
+        traces = traces[..., np.ptp(traces, axis=(0, 1)) > 0]
         drift = np.abs(np.log(metric.scale / setting.metric.scale)).max()
         calm = (
-            split_rhat(traces).max() < 1.25 and drift < 0.3 + 0.04 * np.log(size) and not lost.any()
+            traces.size > 0
+            and split_rhat(traces).max() < 1.25
+            and drift < 0.3 + 0.04 * np.log(size)
+            and not lost.any()
         )
         settled += calm and length.draws >= 30
         stages = [] if settled else stages

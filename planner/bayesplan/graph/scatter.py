@@ -21,6 +21,8 @@ def _location_and_width(law: dist.Distribution, value: Any) -> list[Any]:
     base = unwrapped(law)
     if base.support.is_discrete:
         return [base.support.feasible_like(value), 0.0]
+    if isinstance(base, dist.ImproperUniform):
+        return [jnp.nan, 10.0]
     scale = getattr(base, "scale", 1.0)
     width = scale if base.event_dim == 0 else 1.0
     fallback = getattr(base, "loc", scale) if base.event_dim == 0 else jnp.nan

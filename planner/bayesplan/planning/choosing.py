@@ -5,16 +5,22 @@ from math import inf
 
 from ..routes import ROUTES, Decline, Offer, Problem, Route
 from ..routes.contract import MAX_BYTES, Match, Reshaping
+from ..routes.discrete.stepping import Stepped, with_possible_states
 from . import costs
 from .parts import Part
 from .schedule import GAUSSIAN_APPROXIMATIONS, Sampler, Strategy, Style
 from .self_check import self_check
+
+MAX_STEPPING_SECONDS = 3600
 
 
 def estimates(part: Part) -> dict[Style, float]:
     """The time of a whole fit in each style that is open to the part."""
     plain, dimension, blocks = part.unsolved(), part.dimension, part.block_seconds
     collapse = costs.collapse_seconds(dimension, part.target.seconds - blocks, blocks)
+    if part.stepped:
+        time = costs.stepping_seconds(dimension, part.stepped.size, part.target.seconds)
+        return {"collapse" if part.offers else "sample": time}
     if not part.offers or not dimension:
         return {"exact" if part.offers else "sample": collapse}
     integrates = all(offer.elimination.integrates for offer in part.offers)
@@ -107,6 +113,7 @@ class _Chooser:
         size = self.problem.graph.size(match.variables)
         if match.reshaping:
             wanted = self.part.sampler not in GAUSSIAN_APPROXIMATIONS and self.strategy != "gibbs"
+            wanted = wanted and not self.part.stepped
             size = match.reshaping.gain if wanted else -1
         return self.problem.is_discrete(spoken_for), size
 
@@ -133,14 +140,68 @@ class _Chooser:
             self._take_reshaping(match.reshaping)
 
 
+def _planned(
+    part: Part, latents: tuple[str, ...], strategy: Strategy, declined: list[Decline]
+) -> Part:
+    """With the offers for `latents` taken up."""
+    chooser = _Chooser(part, strategy, declined)
+    chooser.problem = replace(part.problem, latents=latents)
+    chooser.run()
+    part = chooser.part
+    if part.problem.is_discrete(part.sampled) and not part.stepped:
+        return part
+    return replace(part, style=chooser.fastest(part)[1]) if part.offers else part
+
+
+def _switches_a_prior(part: Part) -> bool:
+    """Summing out such an indicator leaves a sampler a spike beside a slab, and it finds one."""
+    problem, sampled = part.problem, set(part.sampled)
+    priors = (t for t in problem.terms if t.node in sampled and not problem.is_discrete([t.node]))
+    return any(problem.is_discrete(term.symbols) for term in priors)
+
+
+def _stepping(
+    problem: Problem, strategy: Strategy, sampler: Sampler, declined: list[Decline]
+) -> Part | None:
+    """The discrete latents moved by Metropolis steps, and the others solved given them."""
+    nodes = [problem.graph[name] for name in problem.latents if problem.graph[name].is_discrete]
+    stepped = Stepped(nodes)
+    if sampler not in ("auto", "nuts") or not (possible := with_possible_states(problem, stepped)):
+        return None
+    smooth = tuple(name for name in problem.latents if not problem.graph[name].is_discrete)
+    part = Part(possible, (), "sample", sampler, stepped=stepped)
+    return _planned(part, smooth, "nuts" if strategy == "nuts" else "collapse", declined)
+
+
 def choose(
     problem: Problem, strategy: Strategy, sampler: Sampler, declined: list[Decline]
 ) -> Part | None:
     """None if a discrete latent is left with no route."""
     sampler = "nuts" if (strategy, sampler) == ("nuts", "auto") else sampler
     problem = replace(problem, fewest_reshaped=1) if sampler == "nested_laplace" else problem
-    chooser = _Chooser(Part(problem, (), "sample", sampler), strategy, declined)
-    chooser.run()
-    if problem.is_discrete((part := chooser.part).sampled):
-        return None
-    return replace(part, style=chooser.fastest(part)[1]) if part.offers else part
+    part = _planned(Part(problem, (), "sample", sampler), problem.latents, strategy, declined)
+    if not problem.is_discrete(problem.latents):
+        return part
+    time = inf if problem.is_discrete(part.sampled) else estimates(part)[part.style]
+    is_rugged = time < inf and _switches_a_prior(part)
+    if time < 20 and not is_rugged:
+        return part
+    others: list[Decline] = []
+    rival = _stepping(problem, strategy, sampler, others)
+    rival_time = estimates(rival)[rival.style] if rival else inf
+    smoother = is_rugged and rival is not None and not _switches_a_prior(rival)
+    if rival and rival_time < min(MAX_STEPPING_SECONDS, max(time / 3, 300 * smoother)):
+        if time < inf:
+            reason = (
+                "more can be integrated out given it"
+                if smoother
+                else f"it would take about {time:,.0f} s"
+            )
+            declined.append(
+                Decline(
+                    route=part.offers[0].route, variables=part.offers[0].variables, reason=reason
+                )
+            )
+        declined += others
+        return rival
+    return part if time < inf else None

@@ -31,3 +31,9 @@ def collapse_seconds(dimension: int, rest: float, blocks: float) -> float:
 def gibbs_seconds(dimension: int, joint: float, draw: float) -> float:
     """Alternating updates need some three sweeps for an effective draw."""
     return 3 * (nuts_seconds(dimension, 2 * joint) + _TRANSITIONS * draw)
+
+
+def stepping_seconds(dimension: int, whole_numbers: int, seconds: float) -> float:
+    """A sweep evaluates the density once for each whole number; allow two for an effective draw."""
+    sweeps = _TRANSITIONS * whole_numbers * (seconds + 2e-6)
+    return 2 * (nuts_seconds(dimension - whole_numbers + 1, seconds) + sweeps)

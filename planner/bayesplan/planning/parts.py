@@ -13,6 +13,7 @@ from bayesplan_backends.samplers.target import Target
 from ..graph import Coordinates, Density, Values
 from ..routes import Conditional, Elimination, Offer, Problem
 from ..routes.contract import Placement, Reshaping
+from ..routes.discrete.stepping import Stepped
 from ..routes.non_centring import NonCentred, funnelled
 from .schedule import Sampler, Style
 
@@ -32,9 +33,12 @@ class Part:
     sampler: Sampler = "auto"
     reshaping: Reshaping | None = None
     non_centred: Placed | None = None
+    stepped: Stepped | None = None
 
     @property
     def placed(self) -> Placed | None:
+        if self.stepped:
+            return Placed(tuple(node.name for node in self.stepped.nodes), self.stepped)
         reshaping = self.reshaping
         return Placed(reshaping.variables, reshaping.geometry) if reshaping else self.non_centred
 
@@ -71,7 +75,7 @@ class Part:
     @property
     def tries_independence(self) -> bool:
         affordable = independence.is_affordable(self.dimension, self.target.seconds)
-        return affordable and self.sampler == "auto" and self.style != "gibbs"
+        return affordable and self.sampler == "auto" and self.style != "gibbs" and not self.stepped
 
     def locate(self, points: Array) -> tuple[Values, Array]:
         """The sampled latents at (batch, dimension) points, and the log Jacobian."""
@@ -113,7 +117,9 @@ class Part:
     def unsolved(self) -> "Part":
         """With everything that a sampler can take left to it."""
         kept = tuple(each for each in self.offers if self.problem.is_discrete(each.variables))
-        return Part(self.problem, kept, "collapse" if kept else "sample", self.sampler)
+        return Part(
+            self.problem, kept, "collapse" if kept else "sample", self.sampler, stepped=self.stepped
+        )
 
     def non_centring(self) -> "Part | None":
         """The same part with its funnels straightened, if it has any."""

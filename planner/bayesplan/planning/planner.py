@@ -47,6 +47,11 @@ def _description(part: Part) -> str:
     name = _sampler_name(part)
     sampler = f"{name} on {part.dimension:,} dimension{'s' * (part.dimension != 1)}"
     sampler += " (NUTS if it fits poorly)" * name.startswith("independence")
+    if part.stepped:
+        smooth = part.coordinates.dimension
+        sampler = (
+            f"HMCGibbs: Metropolis steps on {part.stepped.size:,} discrete, NUTS on {smooth:,}"
+        )
     if part.reshaping and part.sampler != "nested_laplace":
         sampler = f"reparameterise, {sampler}, which samples the true posterior"
     return {
@@ -87,6 +92,17 @@ def _blocks(part: Part) -> Iterator[Block]:
             method=f"{role}, {block.geometry.method}",
             cost=Cost(seconds=block.geometry.seconds, bytes=8 * block.geometry.elements),
         )
+    if part.stepped:
+        names = tuple(node.name for node in part.stepped.nodes)
+        cost = Cost(seconds=part.target.seconds, bytes=8 * part.target.elements)
+        yield Block(
+            variables=names,
+            size=size(names),
+            route=SAMPLED,
+            exact=False,
+            method=part.stepped.method,
+            cost=cost,
+        )
     if names := part.coordinates.names:
         yield Block(
             variables=names,
@@ -122,8 +138,9 @@ def _left_discrete(graph: Graph, declined: Sequence[Decline]) -> Refusal:
         premise="too_many_states",
         grounds=tuple(f"{listed(each.variables)}: {each.reason}." for each in discrete[:8]),
         remedies=(
-            "Give an unbounded count a largest value, as a Categorical or DiscreteUniform latent.",
-            "Replace many interacting indicators by a continuous prior, such as the horseshoe.",
+            'Metropolis steps need sampler="auto", a possible state to start from, and elements few'
+            " enough to visit one by one.",
+            "Sum the latent out by hand, or replace it by a continuous one.",
         ),
     )
 

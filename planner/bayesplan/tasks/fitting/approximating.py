@@ -61,7 +61,10 @@ def gaussian(part: Part, found: Survey, method: Sampler, session: Session) -> Mo
     if method == "laplace":
         if not best.settled or best.root.ndim == 1:
             limit = f"in at most {modes.MAX_DENSE:,} dimensions"
-            raise _refused(f"Laplace's method needs a smooth mode {limit}, and none was found.")
+            raise _refused(
+                f"Laplace's method needs a smooth mode {limit}, and none was found. A centred"
+                ' hierarchy has none; sampler="nested_laplace" suits it.'
+            )
         return best
     start = best if best.settled else Mode(found.candidates[0], 0.0, np.ones(part.dimension))
     with session.phase("optimisation"), numpyro_alone():

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from bayesplan_backends.samplers import independence
 from bayesplan_backends.samplers.independence import BURN_IN, Walk, Weights
-from bayesplan_backends.samplers.modes import Mode
+from bayesplan_backends.samplers.modes import Mode, by_differences, ranked
 from bayesplan_backends.samplers.proposal import Proposal
 from bayesplan_backends.samplers.target import Chains
 
@@ -21,6 +21,7 @@ from .starts import Survey
 
 NAME = "independence sampler"
 _HANDED_OVER = f"The {NAME} handed over to NUTS"
+_MOST_MODES = 40
 _ROUGH = 5
 """In this many dimensions a proposal can find its way with no curvature to start from."""
 
@@ -54,6 +55,17 @@ def _walks(
     return replace(chains, blocks=blocks), walks
 
 
+def _found_another_mode(part: Part, survey: Survey, start: np.ndarray, session: Session) -> bool:
+    """Climbs from a point of great weight, and adds to the survey what that reaches."""
+    if len(survey.modes) >= _MOST_MODES or not survey.modes[0].settled:
+        return False
+    with session.phase("modes"):
+        found = by_differences(part.target, start[None], session.workers)
+    new = [m for m in found if m.settled and all(old.distance(m.point) > 3 for old in survey.modes)]
+    survey.modes[:] = ranked([*survey.modes, *new])
+    return any(mode is each for mode in survey.modes for each in new)
+
+
 def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | None:
 
     modes, longer = survey.modes, 1
@@ -64,9 +76,10 @@ def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | N
         modes = [Mode(modes[0].point, 0.0, np.diag(survey.candidates.std(axis=0) / 3 + 1e-3))]
     with session.phase("adaptation"):
         rng = session.rng("proposal", part.problem.latents)
-        proposal, weights = independence.adapt(
-            part.target, Proposal.around(modes), rng, session.workers
-        )
+        first, workers = Proposal.around(modes), session.workers
+        proposal, weights, outlier = independence.adapt(part.target, first, rng, workers)
+    if weights.efficiency < 0.5 and _found_another_mode(part, survey, outlier, session):
+        return by_independence(part, survey, session)
     fault = str(weights)
     for attempt in range(3 * weights.is_sound):
         if attempt:
@@ -80,9 +93,11 @@ def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | N
         if weights.is_sound and not verdict.faults:
             return Outcome(part, chains, verdict)
         fault = " and ".join(verdict.faults) if weights.is_sound else str(weights)
+        points = np.vstack([each.proposed for each in walks])
+        if _found_another_mode(part, survey, points[ratios.argmax()], session):
+            return by_independence(part, survey, session)
         if weights.efficiency < independence.MIN_EFFICIENCY / 4:
             break
-        points = np.vstack([each.proposed for each in walks])
         proposal = proposal.refitted(points, softmax(ratios), split=part.dimension <= 12)
         longer *= 2 if weights.is_sound else 1
     session.events.append(f"{_HANDED_OVER}: {fault}.")

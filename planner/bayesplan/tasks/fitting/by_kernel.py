@@ -38,7 +38,7 @@ class Launch(NamedTuple):
 def launch_from(part: Part, survey: Survey, session: Session) -> Launch:
     """Whiten by the curvature at the mode, as far as the density bears that approximation out."""
     size, latents, workers = part.dimension, part.problem.latents, session.workers
-    rank, misfit = rank_for(size), math.inf
+    rank, misfit = 0 if part.stepped else rank_for(size), math.inf
     if survey.modes and (best := survey.modes[0]).settled:
         white = session.rng("curvature", latents).standard_normal((32, size))
         ratios = part.target.at(best.coloured(white), workers) + (white**2).sum(axis=1) / 2
@@ -65,6 +65,10 @@ def launch_from(part: Part, survey: Survey, session: Session) -> Launch:
 
 
 def _kernel(part: Part, launch: Launch) -> kernels.Kernel:
+    if stepped := part.stepped:
+        return kernels.with_whole_numbers(
+            part.target.log_density, part.dimension, stepped.low, stepped.high
+        )
     if part.style == "gibbs":
         return kernels.hmc_gibbs(PartBlock(part, launch.points[0]))
     if part.sampler == "random_walk":

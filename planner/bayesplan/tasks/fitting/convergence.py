@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesplan_backends.samplers.diagnostics import diagnose, suspects
+from bayesplan_backends.samplers.diagnostics import Diagnostics, diagnose, suspects
 from bayesplan_backends.samplers.target import Chains
 
 from ...errors import Frozen
@@ -69,8 +69,19 @@ class Outcome(NamedTuple):
 
 
 def judge(chains: Chains, part: Part, sampler: str) -> Convergence:
-    worst = suspects(chains.points)
+    # A discrete element that never moves, and is the same in every chain, is just certain.
+    judged = np.arange(part.dimension)
+    if part.stepped:
+        judged = judged[
+            (np.ptp(chains.points, axis=(0, 1)) > 0) | (judged < max(part.coordinates.dimension, 1))
+        ]
+    worst = judged[suspects(chains.points[..., judged] if part.stepped else chains.points)]
     found = diagnose(chains.points[..., worst])
+    if part.stepped:  # two values have no tails
+        lacking = worst >= part.coordinates.dimension
+        found = Diagnostics(
+            *(np.where(lacking & np.isnan(a), fine, a) for a, fine in zip(found, (1.0, 1e9, 1e9)))
+        )
     rhat = np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf)  # a coordinate that never moved
     firsts = [each.reshape(*each.shape[:2], -1)[..., :1] for each in chains.blocks.values()]
     return Convergence(

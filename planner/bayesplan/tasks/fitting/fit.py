@@ -63,7 +63,13 @@ def _chains(part: Part, session: Session) -> Outcome:
     part, found = survey(part, session)
     if twins(found.modes) > 1:
         session.warnings.append(label_switching(part, found.modes))
-    if session.start is not None and not part.placed:
+    if session.start is not None and not found.modes:
+        session.events.append(
+            f"No {session.start} start exists for this part: it has no smooth marginal."
+        )
+    elif session.start is not None and part.reshaping:
+        session.events.append("The chains start from the reparameterisation's own Laplace fit.")
+    elif session.start is not None:
         found = found._replace(modes=[gaussian(part, found, session.start, session)])
     # With only some of the modes in hand, the independence sampler would not know.
     elif (
@@ -104,7 +110,9 @@ def fit(part: Part, session: Session) -> Fit:
     if part.sampler == "nested_laplace" and part.reshaping:
         part, points, approximation = nested_laplace(*survey(part, session), session)
         return Fit(_completed(part, points, {}, session), {}, None, approximation)
-    part = replace(part, sampler="auto") if part.sampler == "nested_laplace" else part
+    if part.sampler == "nested_laplace":
+        session.events.append("Found no latent Gaussian block to approximate, so sampled exactly.")
+        part = replace(part, sampler="auto")
     return _checked(part, session, may_refit=True)
 
 

@@ -40,7 +40,8 @@ def inaccuracy(outcome: Outcome) -> Inaccuracy | None:
     scores = (points - centre) / (points.std(axis=0) + 1e-300)
     for reach in (-scores.min(axis=1), scores.max(axis=1)):
         point = points[np.argsort(-reach)[int(_EDGE * len(points))]]
-        edge, beyond = (part.locate(x[None])[0] for x in (point, 1.15 * point - 0.15 * centre))
+        outward = 0.15 * (point - centre) * (not part.stepped)
+        edge, beyond = (part.locate(x[None])[0] for x in (point, point + outward))
         for offer in offers:
             if not (check := self_check(offer, edge, slack=0.05)).holds:
                 fault = f"was off by {check.departure:.2g} in log density"

@@ -13,7 +13,10 @@ from bayesplan_backends.threads import Workers
 from ...planning.schedule import Sampler
 
 MIN_DRAWS = 500
-"""Convergence is judged on at least this many draws a chain, however few are asked for."""
+"""Convergence is judged on at least this many draws a chain, however few are asked for.
+
+A single chain runs as long as four.
+"""
 
 
 @dataclass
@@ -31,7 +34,7 @@ class Session:
 
     @property
     def judged_draws(self) -> int:
-        return max(self.draws, MIN_DRAWS)
+        return max(self.draws, MIN_DRAWS * (4 if self.chains == 1 else 1))
 
     @property
     def seconds_left(self) -> float:

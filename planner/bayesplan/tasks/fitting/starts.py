@@ -119,6 +119,10 @@ def _reshaped(part: Part, session: Session) -> tuple[Part, Survey]:
 
 def survey(part: Part, session: Session) -> tuple[Part, Survey]:
     """Also returns the part, refitted to where the posterior turns out to be."""
+    if part.stepped:
+        points = part.problem.points
+        smooth = part.coordinates.unconstrain(points, COUNT)
+        return part, Survey(np.hstack([smooth, part.stepped.flattened(points)]), [])
     if not all(offer.elimination.integrates for offer in part.offers):  # no marginal to climb
         return part, Survey(part.coordinates.unconstrain(part.problem.points, COUNT), [])
     with session.phase("modes"):

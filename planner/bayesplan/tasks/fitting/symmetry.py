@@ -1,5 +1,6 @@
 """Label switching: modes that differ only in how a mixture's components are numbered."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -42,18 +43,31 @@ def _reflected(part: Part, point: np.ndarray) -> Iterator[np.ndarray]:
         yield np.where(flipped, -point, point)
 
 
+def _crossed(modes: list[Mode]) -> Iterator[np.ndarray]:
+    """Where groups each have two modes, every combination of them is a mode too."""
+    size = len(modes[0].point)
+    for mode, other in itertools.permutations(modes[:16], 2):
+        widths = np.abs(mode.root).reshape(size, -1).max(axis=1)
+        apart = np.flatnonzero(np.abs(other.point - mode.point) > 3 * widths)
+        for k in apart[:16] if len(apart) > 1 else ():
+            yield np.where(np.arange(size) == k, other.point, mode.point)
+
+
 def mirror_images(part: Part, modes: list[Mode], session: Session) -> np.ndarray:
     """Images of the modes that are about as high as they are, and near none of them."""
     if part.placed or not modes[0].settled or part.target.seconds > _DEAR:
         return np.zeros((0, part.dimension))
     makers = (_relabelled, _reflected)
     images = np.array([x for mode in modes[:32] for make in makers for x in make(part, mode.point)])
+    images = np.vstack([images, *_crossed(modes)])
     high = part.target.at(images, session.workers) > modes[0].log_density - 15
     kept: list[np.ndarray] = []
     for image in images[high]:
         is_new = all(mode.distance(image) > 5 for mode in modes)
-        if is_new and not any(np.allclose(image, other, atol=1e-2) for other in kept):
+        if is_new and all(modes[0].distance(modes[0].point + image - other) > 3 for other in kept):
             kept.append(image)
+        if len(kept) == 32:
+            break
     return np.array(kept)
 
 
