@@ -27,6 +27,12 @@ FUNCTIONS = {
         jnp.round(x),
     ),
     "special": lambda x: (special.gammaln(x * x), special.log_ndtr(x), special.xlogy(0 * x, x)),
+    "beta": lambda x: (
+        special.betaln(x * x, 9 * x[0] ** 2),
+        special.gammaln(3 * x),
+        lax.round(x // 0.5 / 2),
+    ),
+    "diagonal": lambda x: (jnp.diagonal(x[:, :3]), lax.cond(True, jnp.sin, jnp.cos, x)),
     "softmax": lambda x: (jax.nn.softmax(x), jax.nn.softplus(x), special.logsumexp(x, 0)),
     "selection": lambda x: (
         jnp.clip(x, -0.5, x[0]),

@@ -5,7 +5,7 @@ Every argument and result has a leading batch axis, of length one where it is no
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,13 @@ ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "bessel_i0e": special.i0e,
     "bessel_i1e": special.i1e,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "fma": lambda a, b, c: a * b + c,
+    "fmuladd": lambda a, b, c: a * b + c,
+    "one_minus_square": lambda x: (1 - x) * (1 + x),
+    "polynomial": lambda x, *terms: reduce(lambda total, a: total * x + a, terms[::-1]),
+    "sinpi": lambda x: np.sin(np.pi * (x - np.rint(x))) * (1 - 2 * (np.rint(x) % 2)),
+    "shift_left": np.left_shift,
+    "shift_right_arithmetic": np.right_shift,
+    "log2": np.log2,
     "complex": lambda real, imag: real + 1j * imag,
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
     "select_n": _select,
@@ -89,6 +95,18 @@ def _elementwise(function: Callable[..., np.ndarray], op: Op, *args: np.ndarray)
 
 def _integer_pow(op: Op, x: np.ndarray) -> np.ndarray:
     return compact(x) ** op.params["y"]
+
+
+def _round(op: Op, x: np.ndarray) -> np.ndarray:
+    is_half = np.abs(x - np.trunc(x)) == 0.5
+    away = np.where(is_half, np.trunc(x) + np.sign(x), np.rint(x))
+    return away if op.params["rounding_method"].name == "AWAY_FROM_ZERO" else np.rint(x)
+
+
+def _platform_index(op: Op) -> np.ndarray:
+    """Which of a function's versions is meant for the CPU, or for any platform."""
+    serves = [names is None or "cpu" in names for names in op.params["platforms"]]
+    return np.array([serves.index(True)])
 
 
 def _axes(axes: Any) -> tuple[int, ...]:
@@ -246,6 +264,11 @@ for _name, _ufunc in {"sum": np.add, "prod": np.multiply, "max": np.maximum}.ite
     RULES[f"cum{_name}"] = partial(_accumulate, _ufunc)
 RULES |= {
     "integer_pow": _integer_pow,
+    "round": _round,
+    "bitcast_convert_type": lambda op, x: (
+        np.ascontiguousarray(x).view(op.outputs[0].dtype).reshape(len(x), *op.shape)
+    ),
+    "platform_index": _platform_index,
     "iota": _iota,
     "reshape": _reshape,
     "squeeze": _reshape,

@@ -7,11 +7,14 @@ import jax
 import numpy as np
 
 from .expr import Expr, Op, operations
+from .host import value_of
 from .inlining import inline, simplified
 from .scans import split_scan
 
 
 def _expand(op: Op) -> Sequence[Expr]:
+    if op.name == "cond" and op.args[0].is_constant:
+        return inline(op.params["branches"][int(value_of(op.args[0]))], op.args[1:], _expand)
     return split_scan(op) if op.name == "scan" else simplified(op)
 
 
