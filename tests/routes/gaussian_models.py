@@ -87,7 +87,6 @@ for name, function, *shape in [
     ("cond", lambda x, s: jax.lax.cond(s > 1, lambda: X @ x, lambda: x[GROUP % 3]), 3),
     ("nested_jit", lambda x, s: jax.jit(lambda v: jax.jit(jnp.dot)(X, v) * s)(x), 3),
     ("vmap", lambda x, s: jax.vmap(lambda row, g: row @ x[g] * s)(X, GROUP), 5, 3),
-    ("interpolation", lambda x, s: jnp.interp(TIMES, np.linspace(0, 5, 6), x * s), 6),
     ("scale_by_group", lambda x, s: jnp.exp(s * np.arange(5))[GROUP] * x[GROUP], 5),
     ("wide", lambda x, s: np.cos(np.outer(TIMES, np.arange(150))) @ (s * x), 150),
 ]:

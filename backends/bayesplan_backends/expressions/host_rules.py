@@ -71,7 +71,7 @@ ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "bessel_i0e": special.i0e,
     "bessel_i1e": special.i1e,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "fmuladd": lambda a, b, c: a * b + c,
+    **dict.fromkeys(("fma", "fmuladd"), lambda a, b, c: a * b + c),
     "one_minus_square": lambda x: (1 - x) * (1 + x),
     "polynomial": lambda x, *terms: reduce(lambda total, a: total * x + a, terms[::-1]),
     "sinpi": lambda x: np.sin(np.pi * (x - np.rint(x))) * (1 - 2 * (np.rint(x) % 2)),

@@ -12,9 +12,32 @@ from .inlining import inline, simplified
 from .scans import split_scan
 
 
+def _whole_product(op: Op) -> Expr | None:
+    """Newer JAX multiplies a complex array by a real one part by part; this puts it back."""
+    real, imag = (arg.op for arg in op.args)
+    if not (real and imag and real.name == imag.name and real.name in ("mul", "div")):
+        return None
+    for k in range(2 if real.name == "mul" else 1):
+        first, second = real.args[k].op, imag.args[k].op
+        if not (first and second and (first.name, second.name) == ("real", "imag")):
+            continue
+        a, b = real.args[1 - k], imag.args[1 - k]
+        same = a is b or (
+            a.is_constant and b.is_constant and np.array_equal(value_of(a), value_of(b))
+        )
+        if same and first.args[0] is second.args[0]:
+            combine = jax.lax.mul if real.name == "mul" else jax.lax.div
+            return stage(lambda z, x, f=combine: f(z, x.astype(z.dtype)), first.args[0], a)
+    return None
+
+
 def _expand(op: Op) -> Sequence[Expr]:
     if op.name == "cond" and op.args[0].is_constant:
         return inline(op.params["branches"][int(value_of(op.args[0]))], op.args[1:], _expand)
+    if op.name in ("fma", "fmuladd"):
+        return [stage(lambda a, b, c: a * b + c, *op.args)]
+    if op.name == "complex" and (whole := _whole_product(op)):
+        return [whole]
     return split_scan(op) if op.name == "scan" else simplified(op)
 
 

@@ -69,7 +69,7 @@ def warm_up(
     """Without `refit` the metric is known to be good, and only the step size adapts."""
     setting, points, steps, restarts = warm
     size, thinning = points.shape[1], runner.kernel.thinning
-    stages, settled = list(_STAGES[2 if steps else 0 :]) if refit else [], 0
+    stages = list(_STAGES[2 if steps else 0 :]) if refit else []
     while True:
         length = Length(1, stages.pop(0) if (learning := bool(stages)) else _LAST_STAGE, thinning)
         chains = runner.run(setting, points, streams(steps), length, workers)
@@ -94,6 +94,5 @@ def warm_up(
             and drift < 0.3 + 0.04 * np.log(size)
             and not lost.any()
         )
-        settled += calm and length.draws >= 30
-        stages = [] if settled else stages
+        stages = [] if calm and length.draws >= 30 else stages
         setting = setting._replace(metric=metric, step_size=step_size)

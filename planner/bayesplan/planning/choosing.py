@@ -5,13 +5,10 @@ from math import inf
 
 from ..routes import ROUTES, Decline, Offer, Problem, Route
 from ..routes.contract import MAX_BYTES, Match, Reshaping
-from ..routes.discrete.stepping import Stepped, with_possible_states
 from . import costs
 from .parts import Part
-from .schedule import GAUSSIAN_APPROXIMATIONS, Sampler, Strategy, Style
+from .schedule import GAUSSIAN_APPROXIMATIONS, Strategy, Style
 from .self_check import self_check
-
-MAX_STEPPING_SECONDS = 3600
 
 
 def estimates(part: Part) -> dict[Style, float]:
@@ -39,13 +36,11 @@ def _plain_seconds(plain: Part) -> float:
 class _Chooser:
     """Offers are taken largest first. Each leaves a smaller problem to the other routes."""
 
-    def __init__(self, part: Part, strategy: Strategy, declined: list[Decline]) -> None:
-        self.part, self.problem, self.strategy, self.declined = (
-            part,
-            part.problem,
-            strategy,
-            declined,
-        )
+    def __init__(
+        self, part: Part, problem: Problem, strategy: Strategy, declined: list[Decline]
+    ) -> None:
+        self.part, self.problem = part, problem
+        self.strategy, self.declined = strategy, declined
         self.matches: dict[Route, Match | None] = dict.fromkeys(ROUTES)
 
     def fastest(self, part: Part) -> tuple[float, Style]:
@@ -78,7 +73,7 @@ class _Chooser:
                 self._decline(rival.offers[-1], verdict)
                 continue
             self.part = replace(self.part, offers=(*self.part.offers, verdict))
-            return self._set_aside(verdict, verdict.elimination.reads)
+            return self._set_aside(verdict)
 
     def _take_reshaping(self, reshaping: Reshaping) -> None:
         part, plain = replace(self.part, reshaping=reshaping), self.part
@@ -90,10 +85,11 @@ class _Chooser:
                 reason = f"it would take about {time:,.0f} s, and plain NUTS about {nuts:,.0f} s"
                 return self._decline(reshaping, reason)
         self.part = part
-        return self._set_aside(reshaping, reshaping.geometry.reads)
+        return self._set_aside(reshaping)
 
-    def _set_aside(self, taken: Offer | Reshaping, reads: frozenset[str]) -> None:
-        busy, problem = {*taken.variables, *reads}, self.problem
+    def _set_aside(self, taken: Offer | Reshaping) -> None:
+        """No other route may solve a latent that the taken terms read."""
+        busy, problem = set(taken.variables).union(*(t.symbols for t in taken.terms)), self.problem
         latents = tuple(name for name in problem.latents if name not in busy)
         terms = tuple(term for term in problem.terms if term not in taken.terms)
         self.problem = replace(problem, latents=latents, terms=terms)
@@ -140,68 +136,11 @@ class _Chooser:
             self._take_reshaping(match.reshaping)
 
 
-def _planned(
+def with_offers(
     part: Part, latents: tuple[str, ...], strategy: Strategy, declined: list[Decline]
 ) -> Part:
-    """With the offers for `latents` taken up."""
-    chooser = _Chooser(part, strategy, declined)
-    chooser.problem = replace(part.problem, latents=latents)
+    """The part with the offers for `latents` taken up, in its fastest style."""
+    chooser = _Chooser(part, replace(part.problem, latents=latents), strategy, declined)
     chooser.run()
     part = chooser.part
-    if part.problem.is_discrete(part.sampled) and not part.stepped:
-        return part
     return replace(part, style=chooser.fastest(part)[1]) if part.offers else part
-
-
-def _switches_a_prior(part: Part) -> bool:
-    """Summing out such an indicator leaves a sampler a spike beside a slab, and it finds one."""
-    problem, sampled = part.problem, set(part.sampled)
-    priors = (t for t in problem.terms if t.node in sampled and not problem.is_discrete([t.node]))
-    return any(problem.is_discrete(term.symbols) for term in priors)
-
-
-def _stepping(
-    problem: Problem, strategy: Strategy, sampler: Sampler, declined: list[Decline]
-) -> Part | None:
-    """The discrete latents moved by Metropolis steps, and the others solved given them."""
-    nodes = [problem.graph[name] for name in problem.latents if problem.graph[name].is_discrete]
-    stepped = Stepped(nodes)
-    if sampler not in ("auto", "nuts") or not (possible := with_possible_states(problem, stepped)):
-        return None
-    smooth = tuple(name for name in problem.latents if not problem.graph[name].is_discrete)
-    part = Part(possible, (), "sample", sampler, stepped=stepped)
-    return _planned(part, smooth, "nuts" if strategy == "nuts" else "collapse", declined)
-
-
-def choose(
-    problem: Problem, strategy: Strategy, sampler: Sampler, declined: list[Decline]
-) -> Part | None:
-    """None if a discrete latent is left with no route."""
-    sampler = "nuts" if (strategy, sampler) == ("nuts", "auto") else sampler
-    problem = replace(problem, fewest_reshaped=1) if sampler == "nested_laplace" else problem
-    part = _planned(Part(problem, (), "sample", sampler), problem.latents, strategy, declined)
-    if not problem.is_discrete(problem.latents):
-        return part
-    time = inf if problem.is_discrete(part.sampled) else estimates(part)[part.style]
-    is_rugged = time < inf and _switches_a_prior(part)
-    if time < 20 and not is_rugged:
-        return part
-    others: list[Decline] = []
-    rival = _stepping(problem, strategy, sampler, others)
-    rival_time = estimates(rival)[rival.style] if rival else inf
-    smoother = is_rugged and rival is not None and not _switches_a_prior(rival)
-    if rival and rival_time < min(MAX_STEPPING_SECONDS, max(time / 3, 300 * smoother)):
-        if time < inf:
-            reason = (
-                "more can be integrated out given it"
-                if smoother
-                else f"it would take about {time:,.0f} s"
-            )
-            declined.append(
-                Decline(
-                    route=part.offers[0].route, variables=part.offers[0].variables, reason=reason
-                )
-            )
-        declined += others
-        return rival
-    return part if time < inf else None

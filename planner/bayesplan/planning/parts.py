@@ -75,7 +75,16 @@ class Part:
     @property
     def tries_independence(self) -> bool:
         affordable = independence.is_affordable(self.dimension, self.target.seconds)
-        return affordable and self.sampler == "auto" and self.style != "gibbs" and not self.stepped
+        is_plain = self.style != "gibbs" and not (self.stepped or self.is_rugged)
+        return affordable and self.sampler == "auto" and is_plain
+
+    @cached_property
+    def is_rugged(self) -> bool:
+        """Whether an indicator switches a sampled latent's prior. A spike beside a slab is the
+        highest mode, and may hold almost none of the mass."""
+        is_discrete, sampled = self.problem.is_discrete, set(self.sampled)
+        priors = (t for t in self.problem.terms if t.node in sampled and not is_discrete([t.node]))
+        return any(is_discrete(term.symbols) for term in priors)
 
     def locate(self, points: Array) -> tuple[Values, Array]:
         """The sampled latents at (batch, dimension) points, and the log Jacobian."""

@@ -8,15 +8,12 @@ from ..graph.density import components, fitting_terms
 from ..routes import Decline, Problem
 from ..structure import Certificate
 from ..structure.probes import judge_claims
-from .choosing import choose, estimates
+from .choosing import with_offers
+from .describing import blocks_of, execution_of
+from .discrete_choice import settled
 from .parts import Part
 from .points import sound_points
 from .schedule import (
-    SAMPLED,
-    SAMPLER_NAMES,
-    Block,
-    Cost,
-    Execution,
     Refusal,
     Sampler,
     Schedule,
@@ -37,81 +34,14 @@ def _problems(whole: Problem) -> Iterator[Problem]:
         yield replace(whole, latents=names, terms=whole.touching(names))
 
 
-def _sampler_name(part: Part) -> str:
-    if part.sampler == "nested_laplace" and not part.reshaping:
-        part = replace(part, sampler="auto")
-    return "independence sampler" if part.tries_independence else SAMPLER_NAMES[part.sampler]
-
-
-def _description(part: Part) -> str:
-    name = _sampler_name(part)
-    sampler = f"{name} on {part.dimension:,} dimension{'s' * (part.dimension != 1)}"
-    sampler += " (NUTS if it fits poorly)" * name.startswith("independence")
-    if part.stepped:
-        smooth = part.coordinates.dimension
-        sampler = (
-            f"HMCGibbs: Metropolis steps on {part.stepped.size:,} discrete, NUTS on {smooth:,}"
-        )
-    if part.reshaping and part.sampler != "nested_laplace":
-        sampler = f"reparameterise, {sampler}, which samples the true posterior"
-    return {
-        "exact": "independent exact draws, no chain",
-        "collapse": f"integrate out, {sampler}, draw back exactly",
-        "gibbs": f"HMCGibbs: exact conditional draws, {sampler}",
-        "sample": sampler,
-    }[part.style]
-
-
-def _execution(part: Part) -> Execution:
-    variables, seconds = part.problem.latents, estimates(part)
-    return Execution(
-        variables=variables, style=part.style, description=_description(part), seconds=seconds
-    )
-
-
-def _blocks(part: Part) -> Iterator[Block]:
-    size = part.problem.graph.size
-    for offer in part.offers:
-        cost = Cost(seconds=offer.elimination.seconds, bytes=8 * offer.elimination.elements)
-        yield Block(
-            variables=offer.variables,
-            size=size(offer.variables),
-            route=offer.route,
-            exact=True,
-            method=offer.method,
-            certificates=offer.certificates,
-            cost=cost,
-        )
-    if block := part.reshaping:
-        role = "approximate" if part.sampler == "nested_laplace" else "reparameterisation"
-        yield Block(
-            variables=block.variables,
-            size=size(block.variables),
-            route=block.route,
-            exact=False,
-            method=f"{role}, {block.geometry.method}",
-            cost=Cost(seconds=block.geometry.seconds, bytes=8 * block.geometry.elements),
-        )
-    if part.stepped:
-        names = tuple(node.name for node in part.stepped.nodes)
-        cost = Cost(seconds=part.target.seconds, bytes=8 * part.target.elements)
-        yield Block(
-            variables=names,
-            size=size(names),
-            route=SAMPLED,
-            exact=False,
-            method=part.stepped.method,
-            cost=cost,
-        )
-    if names := part.coordinates.names:
-        yield Block(
-            variables=names,
-            size=size(names),
-            route=SAMPLED,
-            exact=False,
-            method=_sampler_name(part),
-            cost=Cost(seconds=part.rest.seconds, bytes=8 * part.rest.elements),
-        )
+def _part(
+    problem: Problem, strategy: Strategy, sampler: Sampler, declined: list[Decline]
+) -> Part | None:
+    """None if a discrete latent is left with no route."""
+    sampler = "nuts" if (strategy, sampler) == ("nuts", "auto") else sampler
+    problem = replace(problem, fewest_reshaped=1) if sampler == "nested_laplace" else problem
+    part = with_offers(Part(problem, (), "sample", sampler), problem.latents, strategy, declined)
+    return settled(part, strategy, declined) if problem.is_discrete(problem.latents) else part
 
 
 def _unmet(
@@ -164,7 +94,7 @@ def make_schedule(
         terms = tuple(fitting_terms(graph))
         whole = Problem(graph, graph.latents, terms, sound_points(graph, terms))
         claims = judge_claims(graph, whole.points)
-        chosen = [choose(problem, strategy, sampler, declined) for problem in _problems(whole)]
+        chosen = [_part(problem, strategy, sampler, declined) for problem in _problems(whole)]
         parts = tuple(part for part in chosen if part)
         refusal = (
             _unmet(strategy, parts, declined) if all(chosen) else _left_discrete(graph, declined)
@@ -172,8 +102,8 @@ def make_schedule(
     solved = {name for part in parts for offer in part.offers for name in offer.variables}
     return Schedule(
         strategy=strategy,
-        blocks=tuple(block for part in parts for block in _blocks(part)),
-        executions=tuple(map(_execution, parts)),
+        blocks=tuple(block for part in parts for block in blocks_of(part)),
+        executions=tuple(map(execution_of, parts)),
         declined=tuple(
             dict.fromkeys(each for each in declined if not solved.issuperset(each.variables))
         ),

@@ -6,7 +6,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from .schedule import Schedule
+from .schedule import Cost, Schedule
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -29,19 +29,30 @@ def grid(*headers: str, right: Sequence[int] = ()) -> Table:
     return table
 
 
+def _cost(cost: Cost) -> str:
+    amounts = ((cost.seconds * 1e3, "ms"), (cost.bytes / 1e6, "MB"))
+    return ", ".join(f"{n:,.0f} {unit}" if n >= 1 else f"<1 {unit}" for n, unit in amounts)
+
+
 def plan_view(plan: Schedule, most_declines: int = 6) -> RenderableType:
-    blocks = grid("block", "size", "route", "method", right=[1])
+    blocks = grid("block", "size", "route", "method", "an evaluation", right=[1])
     for block in plan.blocks:
         label = plain(
             f"{block.route} (exact)" if block.exact else block.route, "green" * block.exact
         )
         blocks.add_row(
-            plain(listed(block.variables)), f"{block.size:,}", label, plain(block.method)
+            plain(listed(block.variables)),
+            f"{block.size:,}",
+            label,
+            plain(block.method),
+            _cost(block.cost),
         )
     lines = grid("", "")
     for execution in plan.executions:
         scope = f"{listed(execution.variables)}: " if len(plan.executions) > 1 else ""
-        lines.add_row("execution", plain(scope + execution.description))
+        seconds = execution.seconds[execution.style]
+        wait = f"; roughly {seconds:,.0f} s of processor time" * (seconds >= 60)
+        lines.add_row("execution", plain(scope + execution.description + wait))
     reasons: dict[tuple[str, str], list[str]] = {}
     for each in plan.declined:
         reasons.setdefault((each.route, each.reason), []).extend(each.variables)

@@ -57,6 +57,8 @@ def _refused(grounds: str) -> Refused:
 
 
 def gaussian(part: Part, found: Survey, method: Sampler, session: Session) -> Mode:
+    if not found.modes:
+        raise _refused("An indicator switches a prior, so no one Gaussian describes the posterior.")
     best = found.modes[0]
     if method == "laplace":
         if not best.settled or best.root.ndim == 1:

@@ -67,7 +67,7 @@ def _found_another_mode(part: Part, survey: Survey, start: np.ndarray, session: 
 
 
 def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | None:
-
+    """None if it hands over."""
     modes, longer = survey.modes, 1
     if not modes[0].settled:
         if part.dimension > _ROUGH:

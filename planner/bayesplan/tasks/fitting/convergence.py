@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesplan_backends.samplers.diagnostics import Diagnostics, diagnose, suspects
+from bayesplan_backends.samplers.diagnostics import diagnose, suspects
 from bayesplan_backends.samplers.target import Chains
 
 from ...errors import Frozen
@@ -69,20 +69,16 @@ class Outcome(NamedTuple):
 
 
 def judge(chains: Chains, part: Part, sampler: str) -> Convergence:
-    # A discrete element that never moves, and is the same in every chain, is just certain.
-    judged = np.arange(part.dimension)
-    if part.stepped:
-        judged = judged[
-            (np.ptp(chains.points, axis=(0, 1)) > 0) | (judged < max(part.coordinates.dimension, 1))
-        ]
-    worst = judged[suspects(chains.points[..., judged] if part.stepped else chains.points)]
+    # A continuous coordinate that never moves is stuck; a discrete one is just certain.
+    smooth = part.dimension - (part.stepped.size if part.stepped else 0)
+    moving = np.flatnonzero(np.ptp(chains.points[..., smooth:], axis=(0, 1))) + smooth
+    groups = (np.arange(smooth), chains.points[..., :smooth]), (moving, chains.points[..., moving])
+    worst = np.concatenate([positions[suspects(points)] for positions, points in groups])
+    worst = worst if len(worst) else np.zeros(1, int)
+    is_smooth, count = worst < smooth, chains.stats["lp"].size
     found = diagnose(chains.points[..., worst])
-    if part.stepped:  # two values have no tails
-        lacking = worst >= part.coordinates.dimension
-        found = Diagnostics(
-            *(np.where(lacking & np.isnan(a), fine, a) for a, fine in zip(found, (1.0, 1e9, 1e9)))
-        )
-    rhat = np.nan_to_num(found.rhat, nan=np.inf, posinf=np.inf)  # a coordinate that never moved
+    rhat = np.where(np.isnan(found.rhat), np.where(is_smooth, np.inf, 1.0), found.rhat)
+    bulk, tail = (np.where(np.isnan(ess), ~is_smooth * count, ess) for ess in found[1:])
     firsts = [each.reshape(*each.shape[:2], -1)[..., :1] for each in chains.blocks.values()]
     return Convergence(
         variables=part.sampled,
@@ -91,8 +87,8 @@ def judge(chains: Chains, part: Part, sampler: str) -> Convergence:
         transitions=chains.transitions,
         thinning=chains.thinning,
         rhat=rhat.max(),
-        ess_bulk=np.nan_to_num(found.ess_bulk).min(),
-        ess_tail=np.nan_to_num(found.ess_tail).min(),
+        ess_bulk=bulk.min(),
+        ess_tail=tail.min(),
         worst=part.element(int(worst[rhat.argmax()])),
         acceptance=chains.stats["acceptance_rate"].mean(),
         divergences=chains.divergences,

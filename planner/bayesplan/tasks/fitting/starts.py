@@ -54,7 +54,7 @@ def _climbed(part: Part, session: Session) -> Survey:
     order = np.argsort(-heights)[: np.isfinite(heights).sum()]
     if not len(order):
         raise ModelError("The density is not finite at any starting point.", part.sampled[0])
-    if not by_differences and part.sampler == "random_walk":
+    if part.is_rugged or (not by_differences and part.sampler == "random_walk"):
         return Survey(points[order], [])
     # The best few find a mode soonest; the others, as they came, find the other modes.
     best = order[: (count + 1) // 2]
