@@ -6,6 +6,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from jax.experimental.ode import odeint
 from numpyro import sample
 from numpyro.distributions import constraints
 from numpyro.infer import MCMC, NUTS
@@ -15,7 +16,14 @@ import bayesplan as bp
 from bayesplan.graph.charts import Coordinates
 from bayesplan.tasks.fitting import Session, by_kernel, starts
 from bayesplan_backends.threads import Workers
-from tests.oracles import assert_agree, assert_mean, assert_moments, fitted, parts_of
+from tests.oracles import (
+    assert_agree,
+    assert_mean,
+    assert_moments,
+    assert_quadrature,
+    fitted,
+    parts_of,
+)
 
 RNG = np.random.default_rng(0)
 GROUP, X = np.arange(160) % 20, RNG.normal(size=160)
@@ -215,3 +223,18 @@ def test_every_combination_of_the_modes_of_several_groups_is_found():
     fits = stats.t.pdf([0.0, 0.1, 9.0, 9.1], 2, grid[:, None], 0.3).prod(axis=1)
     expected = np.average(grid > 5, weights=stats.norm.pdf(grid, 3, 5) * fits)
     assert_mean(fitted(model).draws["x"] > 5, expected)
+
+
+def test_nuts_differentiates_through_an_ode_with_fixed_times():
+    times = np.linspace(0, 2, 5)
+
+    def model():
+        rate = sample("rate", dist.LogNormal(0.0, 0.3))
+        sample(
+            "y", dist.Normal(odeint(lambda y, _: -rate * y, 1.0, times), 0.1), obs=np.exp(-times)
+        )
+
+    grid = np.linspace(0.2, 3, 2000)
+    fits = stats.norm.logpdf(np.exp(-times), np.exp(-grid[:, None] * times), 0.1).sum(axis=1)
+    draws = fitted(model, strategy="nuts").draws["rate"]
+    assert_quadrature(draws, grid, fits + stats.lognorm.logpdf(grid, 0.3))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 
@@ -74,6 +75,8 @@ class Op:
 
     def bind(self, *values: Any) -> list[Any]:
         """Apply the primitive to JAX values."""
+        if self.name.startswith("custom_"):  # its Python rules may index an argument by a tracer
+            values = tuple(map(jnp.asarray, values))
         result = self.primitive.bind(*values, **self.primitive.get_bind_params(self.params))
         return list(result) if self.primitive.multiple_results else [result]
 

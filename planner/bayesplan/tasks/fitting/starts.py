@@ -48,7 +48,9 @@ def _climbed(part: Part, session: Session) -> Survey:
     target, workers = part.target, session.workers
     by_differences = independence.is_affordable(target.dimension, target.seconds)
     evaluations = 15 * modes.stencil_size(target.dimension) if by_differences else 900
-    count = int(np.clip(0.5 / (evaluations * target.seconds), 2, 16 if by_differences else 4))
+    # A marginal of scales rarely has false modes; a model with no structure often has.
+    budget = 0.5 if part.offers else 10.0
+    count = int(np.clip(budget / (evaluations * target.seconds), 2, 16 if by_differences else 4))
     points = _prior_points(part, session, np.resize(_SPREADS, 3 * count))
     heights = target.at(points, workers)
     order = np.argsort(-heights)[: np.isfinite(heights).sum()]
