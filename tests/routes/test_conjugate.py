@@ -56,7 +56,7 @@ def test_each_pair_equals_quadrature(prior, child, data):
             u, x
         ).sum()
 
-    values, heights = map(np.asarray, jax.jit(jax.vmap(height))(grid))
+    values, heights = map(np.asarray, jax.vmap(height)(grid))
     (part,) = parts_of(model)
     assert part.style == "exact"
     expected = special.logsumexp(heights) + 2 * np.log(0.14)

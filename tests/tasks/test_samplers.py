@@ -15,6 +15,7 @@ from scipy import special, stats
 import bayesplan as bp
 from bayesplan.graph.charts import Coordinates
 from bayesplan.tasks.fitting import Session, by_kernel, starts
+from bayesplan_backends.samplers import kernels
 from bayesplan_backends.threads import Workers
 from tests.oracles import (
     assert_agree,
@@ -238,3 +239,10 @@ def test_nuts_differentiates_through_an_ode_with_fixed_times():
     fits = stats.norm.logpdf(np.exp(-times), np.exp(-grid[:, None] * times), 0.1).sum(axis=1)
     draws = fitted(model, strategy="nuts").draws["rate"]
     assert_quadrature(draws, grid, fits + stats.lognorm.logpdf(grid, 0.3))
+
+
+def test_a_miscompiled_density_is_caught(monkeypatch):
+    honest = kernels.hamiltonian
+    monkeypatch.setattr(kernels, "hamiltonian", lambda f, *rest: honest(lambda x: 2 * f(x), *rest))
+    with pytest.raises(RuntimeError, match="compiled log density is off"):
+        fitted(lambda: sample("x", dist.Logistic()), strategy="nuts")

@@ -68,8 +68,9 @@ def _predictor(term: Term, value: Expr, tag: str) -> Predictor | None:
         low, high = np.full(density.size, value.size), np.full(density.size, -1)
         np.minimum.at(low, links.row, links.col // width)
         np.maximum.at(high, links.row, links.col // width)
-        # A factor that was summed by hand hides its rows; its diagonal is the best guess.
-        if width <= MAX_WIDTH and (density.size == 1 or (high <= low).all()):
+        # A sum by hand or an unknown primitive hides the rows; the diagonal is the best guess.
+        is_rowwise = density.shape in ((), (1,), value.shape) or (high <= low).all()
+        if width <= MAX_WIDTH and is_rowwise:
             break
     else:
         return None

@@ -111,6 +111,19 @@ class _Run:
         if not self.warm.setting.step_size > 1e-12 and self.part.style != "gibbs":
             raise gradient_error(self.part, self.warm.points[0])
 
+    def _confirm(self, chains: Chains) -> None:
+        """Compilers have bugs too: the density that was sampled must be the one NumPy computes."""
+        if self.part.style == "gibbs" or self.part.stepped:
+            return
+        expected = self.part.target.at(chains.points[:, -1], self.session.workers)
+        gap = np.abs(chains.stats["lp"][:, -1] - expected)
+        if (np.isfinite(gap) & (gap > 0.5 + 1e-6 * np.abs(expected))).any():
+            raise RuntimeError(
+                f"The compiled log density is off by {np.nanmax(gap):.3g} from the model's, so its"
+                " draws would be wrong. Try another JAX version, or set"
+                " XLA_FLAGS=--xla_cpu_experimental_ynn_fusion_type= before starting Python."
+            )
+
     def sample(self, thinning: int, earlier: Chains | None = None) -> Outcome:
         """From the pilots, or on from where earlier chains ended."""
         session, warm, draws = self.session, self.warm, self.session.judged_draws
@@ -125,6 +138,7 @@ class _Run:
         with session.phase("sampling"):
             setting = warm.setting._replace(acceptance=np.float64(0))
             chains = self.runner.run(setting, starts, streams, length, session.workers)
+        self._confirm(chains)
         chains = earlier.continued(chains) if earlier else chains
         self.warm = warm._replace(points=chains.points[np.arange(PILOTS) % session.chains, -1])
         with session.phase("diagnostics"):
