@@ -9,6 +9,8 @@ import jax
 from jax.extend.core import subjaxprs
 
 _LAPACK = frozenset({"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"})
+_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
+"""That fusion gives wrong sums for some vectorised densities in JAX 0.12.2."""
 _sharing_the_pool = threading.Lock()
 
 
@@ -36,7 +38,7 @@ def compiled(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     def flat(constants: list[Any], arguments: Any) -> list[Any]:
         return jax.core.eval_jaxpr(closed.jaxpr, constants, *jax.tree.leaves(arguments))
 
-    program = jax.jit(flat).lower(constants, example).compile()
+    program = jax.jit(flat).lower(constants, example).compile(_OPTIONS)
 
     def call(*arguments: Any) -> Any:
         return jax.tree.unflatten(structure, program(constants, arguments))

@@ -120,8 +120,7 @@ class _Run:
         if (np.isfinite(gap) & (gap > 0.5 + 1e-6 * np.abs(expected))).any():
             raise RuntimeError(
                 f"The compiled log density is off by {np.nanmax(gap):.3g} from the model's, so its"
-                " draws would be wrong. Try another JAX version, or set"
-                " XLA_FLAGS=--xla_cpu_experimental_ynn_fusion_type= before starting Python."
+                " draws would be wrong. Try another version of JAX."
             )
 
     def sample(self, thinning: int, earlier: Chains | None = None) -> Outcome:
