@@ -9,7 +9,7 @@ import jax
 from jax.extend.core import subjaxprs
 
 _LAPACK = frozenset({"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"})
-_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
+_OPTIONS: dict[str, str | bool] = {"xla_cpu_experimental_ynn_fusion_type": ""}
 """That fusion gives wrong sums for some vectorised densities in JAX 0.12.2."""
 _sharing_the_pool = threading.Lock()
 
