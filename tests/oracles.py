@@ -14,7 +14,7 @@ from bayesplan.planning import make_schedule
 
 
 def parts_of(model, strategy="collapse"):
-    return make_schedule(bp.from_numpyro(model), strategy, "auto", None)[1]
+    return make_schedule(bp.from_numpyro(model), strategy, "auto")[1]
 
 
 def dense_gaussian(model, block, rest):
@@ -77,3 +77,8 @@ def assert_agree(first, second, errors=4.5):
 def fitted(model, *args, seed=0, strategy="auto", **task):
     graph = bp.from_numpyro(model, *args)
     return bp.compile(graph, bp.PosteriorTask(**task), strategy=strategy).run(seed=seed)
+
+
+def answered(task, model, *args, seed=0, strategy="auto"):
+    graph = model if isinstance(model, bp.Graph) else bp.from_numpyro(model, *args)
+    return bp.compile(graph, task, strategy=strategy).run(seed=seed)

@@ -3,6 +3,9 @@
 import math
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import sha256
 from typing import Any
 
 import jax
@@ -26,6 +29,19 @@ def _shares_the_pool(jaxpr: Any) -> bool:
     return any(map(_shares_the_pool, subjaxprs(jaxpr)))
 
 
+@dataclass(unsafe_hash=True)
+class _Program:
+    identity: object
+    lowered: Any = field(compare=False)
+
+
+@lru_cache(32)
+def _executable(program: _Program) -> Any:
+    """Data are arguments, so a refit on other values finds its program here."""
+    lowered, program.lowered = program.lowered, None
+    return lowered.compile(_OPTIONS)
+
+
 def compiled(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     """Compile for arguments shaped like `example`. The result may be called from any thread.
 
@@ -35,13 +51,20 @@ def compiled(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
     constants, structure = jax.device_put(list(closed.consts)), jax.tree.structure(shapes)
 
-    def flat(constants: list[Any], arguments: Any) -> list[Any]:
-        return jax.core.eval_jaxpr(closed.jaxpr, constants, *jax.tree.leaves(arguments))
+    def flat(*arrays: Any) -> list[Any]:
+        return jax.core.eval_jaxpr(
+            closed.jaxpr, arrays[: len(constants)], *arrays[len(constants) :]
+        )
 
-    program = jax.jit(flat).lower(constants, example).compile(_OPTIONS)
+    lowered = jax.jit(flat, keep_unused=True).lower(*constants, *jax.tree.leaves(example))
+    text = lowered.as_text()
+    # The text names a Python callback only by its position, so two such programs can look alike.
+    program = _executable(
+        _Program(object() if "callback" in text else sha256(text.encode()).digest(), lowered)
+    )
 
     def call(*arguments: Any) -> Any:
-        return jax.tree.unflatten(structure, program(constants, arguments))
+        return jax.tree.unflatten(structure, program(*constants, *jax.tree.leaves(arguments)))
 
     def call_alone(*arguments: Any) -> Any:
         with _sharing_the_pool:

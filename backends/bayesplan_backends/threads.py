@@ -11,6 +11,8 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from .ledger import Ledger
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
@@ -27,8 +29,12 @@ def serial_blas() -> Iterator[None]:
 class Workers:
     """Runs independent jobs in parallel. Jobs call `advance` between pieces of work."""
 
-    def __init__(self, report: Callable[[str, float], None] = lambda label, fraction: None) -> None:
-        self._report = report
+    def __init__(
+        self,
+        report: Callable[[str, float], None] = lambda label, fraction: None,
+        ledger: Ledger | None = None,
+    ) -> None:
+        self._report, self.ledger = report, ledger or Ledger()
         self._stopped = threading.Event()
         self._label, self._done, self._total = "", 0, 1
 

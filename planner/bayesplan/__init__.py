@@ -3,7 +3,10 @@
 Importing this package turns on JAX's float64.
 """
 
-from .errors import ConvergenceError, ModelError
+from bayesplan_backends.archive import UnreadableFile
+
+from .checks import calibrate, check, compare
+from .errors import ConvergenceError, Interrupted, ModelError
 from .graph import (
     Graph,
     const,
@@ -19,25 +22,50 @@ from .graph import (
 )
 from .planning import Refusal
 from .report import audit
-from .tasks import Plan, PosteriorTask, Result, compile
+from .streams import Information, compress
+from .tasks import (
+    EvidenceTask,
+    Plan,
+    PointEstimateTask,
+    PosteriorTask,
+    PredictiveTask,
+    Result,
+    SimulationTask,
+    compile,
+    load,
+    reweight,
+)
 
 __all__ = [
     "ConvergenceError",
+    "EvidenceTask",
     "Graph",
+    "Information",
+    "Interrupted",
     "ModelError",
     "Plan",
+    "PointEstimateTask",
     "PosteriorTask",
+    "PredictiveTask",
     "Refusal",
     "Result",
+    "SimulationTask",
+    "UnreadableFile",
     "audit",
+    "calibrate",
+    "check",
+    "compare",
     "compile",
+    "compress",
     "const",
     "det",
     "from_numpyro",
     "joint_prior",
+    "load",
     "log_joint",
     "observe",
     "plate",
+    "reweight",
     "sample",
     "to_numpyro",
     "trace",

@@ -1,5 +1,7 @@
 """What goes wrong, and the frozen base of everything that records what happened."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -25,3 +27,18 @@ class ConvergenceError(RuntimeError):
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
         self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.result)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a fit that had draws. `result` completes them when it is first read."""
+
+    def __init__(self, salvage: Callable[[], Any]) -> None:
+        super().__init__("The draws so far are in `.result`; in a notebook, sys.last_value.result.")
+        self._salvage = salvage
+
+    @cached_property
+    def result(self) -> Any:
+        return self._salvage()

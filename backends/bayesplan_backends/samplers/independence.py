@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from ..threads import Workers
 from .modes import stencil_size
@@ -22,6 +22,15 @@ _SPARE_SECONDS = 0.3
 def is_affordable(dimension: int, seconds: float) -> bool:
     """Whether trying it costs less than compiling NUTS, which then stays as the fallback."""
     return dimension <= 8 or (dimension <= 64 and stencil_size(dimension) * seconds < 0.3)
+
+
+def smoothed(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
+    """Pareto-smoothed log weights that sum to one, and Pareto k: zero where there is no tail."""
+    floored = np.maximum(log_ratios - log_ratios.max(), -700)
+    if len(floored) < 25 or not np.ptp(np.sort(floored)[-20:]) > 1e-9:
+        return log_softmax(floored), 0.0
+    logs, k = array_stats.psislw(-floored, r_eff=1.0, axis=-1)
+    return logs, float(k)
 
 
 @dataclass(frozen=True)
@@ -42,9 +51,7 @@ class Weights:
         count = len(log_ratios)
         weights = np.sort(softmax(log_ratios))
         acceptance = weights @ (2 * np.arange(count)[::-1] + 1) / count  # E min(w, w') / E w
-        floored = np.maximum(log_ratios - log_ratios.max(), -700)
-        varied = np.ptp(np.sort(floored)[-20:]) > 1e-9
-        k = float(array_stats.psislw(-floored, r_eff=1.0, axis=-1)[1]) if varied else 0.0
+        k = smoothed(log_ratios)[1]
         return cls(1 / (count * weights @ weights), acceptance, k, count * weights[-1])
 
     @property

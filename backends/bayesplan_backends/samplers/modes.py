@@ -9,7 +9,7 @@ import numpy as np
 import scipy.optimize
 
 from ..compiling import compiled
-from ..threads import Workers
+from ..threads import Workers, slices
 from .target import Target
 
 _LENGTHS = np.array([1 / 256, 1 / 32, 1 / 4, 0.6, 1.0, 2.0, 8.0])
@@ -46,6 +46,16 @@ AnyMode = TypeVar("AnyMode", bound=Mode)
 
 def stencil_size(dimension: int) -> int:
     return 2 * dimension + dimension * (dimension - 1) // 2
+
+
+def _stencil(size: int) -> np.ndarray:
+    identity, (i, j) = np.eye(size), np.tril_indices(size, -1)
+    return np.vstack([identity, -identity, identity[i] + identity[j]])
+
+
+def _step(mode: Mode) -> float:
+    """Of a difference, in sds: long enough to stand clear of the rounding in the density."""
+    return max(0.01, 1e-5 * np.sqrt(abs(mode.log_density)))
 
 
 @dataclass
@@ -98,16 +108,14 @@ def by_differences(target: Target, starts: np.ndarray, workers: Workers) -> list
     Differences are taken along the current estimate of the posterior's axes, so units don't matter.
     """
     size = target.dimension
-    identity, (i, j) = np.eye(size), np.tril_indices(size, -1)
-    stencil = np.vstack([identity, -identity, identity[i] + identity[j]])
-    heights = target.at(starts, workers)
+    identity, stencil, heights = np.eye(size), _stencil(size), target.at(starts, workers)
     modes = [_Climb(x, f, 0.5 * identity) for x, f in zip(starts, heights) if np.isfinite(f)]
     for _ in range(60):
         modes = _distinct(modes, 3.0)
         moving = [each for each in modes if not each.settled and each.patience]
         if not moving:
             break
-        steps = [max(0.01, 1e-5 * np.sqrt(abs(each.log_density))) for each in moving]
+        steps = [_step(each) for each in moving]
         around = np.vstack([each.coloured(step * stencil) for each, step in zip(moving, steps)])
         values = target.at(around, workers).reshape(len(moving), -1)
         ways = map(_newton_direction, moving, steps, values)
@@ -120,6 +128,36 @@ def by_differences(target: Target, starts: np.ndarray, workers: Workers) -> list
             if rose:
                 each.point, each.log_density = points[row.argmax()], float(row.max())
     return ranked(modes) if modes else []
+
+
+def polished(target: Target, mode: Mode, workers: Workers) -> tuple[Mode, float]:
+    """Further Newton steps, and the length in sds of the one that would come next."""
+    climb, size, step = (
+        _Climb(mode.point, mode.log_density, mode.root),
+        len(mode.point),
+        _step(mode),
+    )
+    is_cheap = mode.root.ndim == 2 and stencil_size(size) * (target.seconds + 1e-7 * size) < 0.1
+
+    def slope(axes: slice) -> np.ndarray:
+        white = step * np.eye(axes.stop - axes.start, size, axes.start)
+        up, down = target.at(climb.coloured(np.vstack([white, -white])), workers).reshape(2, -1)
+        return (up - down) / (2 * step)
+
+    for remaining in reversed(range(12 if mode.root.ndim == 2 else 1)):
+        if is_cheap:
+            _newton_direction(
+                climb, step, target.at(climb.coloured(step * _stencil(size)), workers)
+            )
+        white = np.concatenate([slope(axes) for axes in slices(size, 256)])
+        point, distance = climb.coloured(white), float(np.linalg.norm(white))
+        height = target.at(point[None], workers)[0]
+        if not (height > climb.log_density and remaining):
+            break
+        climb.point, climb.log_density = point, height
+        if distance < (1e-5 if is_cheap else 3e-3):
+            break
+    return climb, distance
 
 
 def _curvature(slope: Callable[[np.ndarray], tuple], mode: Mode, rng: np.random.Generator) -> None:

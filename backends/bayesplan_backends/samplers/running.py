@@ -10,8 +10,10 @@ from numpyro.infer.hmc_util import dual_averaging
 
 from ..arrays import Array
 from ..compiling import compiled
+from ..ledger import Entry, key_of
 from ..threads import Workers
-from .kernels import MAX_TREE_DEPTH, Kernel
+from .kernels import Kernel
+from .log import Length, Log
 from .metric import Metric
 from .target import Chains
 
@@ -42,9 +44,19 @@ def _plain(tree: Any) -> Any:
     return jax.tree.map(leaf, tree)
 
 
+def lane_width() -> int:
+    """How many chains one call advances. A CPU gives each a thread; a GPU takes them as a batch."""
+    return 1 if jax.default_backend() == "cpu" else 4
+
+
+class Unfinished(KeyboardInterrupt):
+    """The argument is the chains so far, if any had draws."""
+
+
 class Runner:
     def __init__(self, kernel: Kernel, metric: Metric) -> None:
         self.kernel, self._turn = kernel, int(np.clip(2**19 // kernel.recorded, 1, 500))
+        self._width = lane_width()
         averaging_start, averaging_update = dual_averaging(gamma=0.1)
 
         def start(setting: Setting, u: Array, seed: Array) -> tuple[Any, Any]:
@@ -81,64 +93,66 @@ class Runner:
             records = jax.tree.map(lambda s: jnp.zeros((self._turn, *s.shape), s.dtype), shapes)
             return jax.lax.fori_loop(0, count, advance, (state, records))
 
-        example = (
-            Setting(metric, np.float64(1), np.float64(0)),
-            metric.centre,
-            np.zeros(2, np.uint32),
-        )
-        shapes = jax.eval_shape(lambda *args: _plain(start(*args)[0]), *example)
-        self._blank = jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes)
-        self._program = compiled(turn, *example, self._blank, np.True_, np.int64(1))
+        def lane(setting: Setting, u: Array, seed: Array, saved: Any, *shared: Array) -> Any:
+            if self._width > 1:
+                return jax.vmap(lambda *own: turn(setting, *own, *shared))(u, seed, saved)
+            own = jax.tree.map(lambda array: array[0], (u, seed, saved))
+            return jax.tree.map(lambda array: array[None], turn(setting, *own, *shared))
+
+        setting = Setting(metric, np.float64(1), np.float64(0))
+        own = metric.centre, np.zeros(2, np.uint32)
+        shapes = *own, jax.eval_shape(lambda *args: _plain(start(*args)[0]), setting, *own)
+        blank = jax.tree.map(lambda x: np.zeros((self._width, *x.shape), x.dtype), shapes)
+        self._blank = blank[2]
+        self._program = compiled(lane, setting, *blank, np.True_, np.int64(1))
 
     def run(
         self,
         setting: Setting,
         starts: np.ndarray,
         streams: list[np.random.Generator],
-        length: "Length",
+        length: Length,
         workers: Workers,
     ) -> Chains:
-        total, shape = length.skipped + length.draws * length.thinning, (len(starts), length.draws)
+        log, ledger = Log(len(starts), length), workers.ledger
         unwanted = "blocks" if setting.acceptance else "slope"  # each is large, and of one use
-        kept: dict[tuple[str, ...], np.ndarray] = {}
-        whitened, setting = setting.metric.whitened(starts), jax.device_put(setting)
+        whitened, on_device = setting.metric.whitened(starts), jax.device_put(setting)
+        seeds = np.stack([rng.integers(2**32, size=2, dtype=np.uint32) for rng in streams])
+        lanes = [
+            np.minimum(first + np.arange(self._width), len(starts) - 1)
+            for first in range(0, len(starts), self._width)
+        ]
+        keys = [key_of(seeds[k], starts[k], length, *jax.tree.leaves(setting)) for k in lanes]
 
-        def chain(number: int) -> np.ndarray:
-            seed = streams[number].integers(2**32, size=2, dtype=np.uint32)
-            state, done, count, trouble = self._blank, 0, 2, np.zeros(2, int)
-            while done < total:
-                count, began = min(count, self._turn, total - done), time.perf_counter()
-                arguments = whitened[number], seed, state, np.bool_(not done), np.int64(count)
-                state, records = self._program(setting, *arguments)
+        def lane(number: int) -> None:
+            chains, state, count = lanes[number], self._blank, 2
+            if entry := ledger.read(keys[number]):
+                leaves = [entry.pop(f"state {k}") for k in range(len(jax.tree.leaves(state)))]
+                state = jax.tree.unflatten(jax.tree.structure(state), leaves)
+                log.restore(chains, entry)
+
+            def progress() -> Entry:
+                leaves = enumerate(jax.tree.leaves(state))
+                return {f"state {k}": np.asarray(leaf) for k, leaf in leaves} | log.entry(chains)
+
+            while (done := int(log.done[chains[0]])) < length.total:
+                count, began = min(count, self._turn, length.total - done), time.perf_counter()
+                own = whitened[chains], seeds[chains], state
+                state, records = self._program(on_device, *own, np.bool_(not done), np.int64(count))
                 records.pop(unwanted, None)
-                records = jax.tree.map(lambda array, n=count: np.asarray(array)[:n], records)
-                steps = np.arange(done, done + count) - length.skipped
-                if "diverging" in records:
-                    flags = records["diverging"], records["n_steps"] >= 2**MAX_TREE_DEPTH - 1
-                    trouble += np.sum(flags, axis=1, where=steps >= 0)
-                wanted = (steps >= 0) & ((steps + 1) % length.thinning == 0)
-                for path, array in jax.tree.leaves_with_path(records):
-                    empty = np.empty((*shape, *array.shape[1:]), array.dtype)
-                    store = kept.setdefault(tuple(each.key for each in path), empty)
-                    store[number, steps[wanted] // length.thinning] = array[wanted]
-                workers.advance(count)
-                done += count
+                log.add(chains, records, count)
+                ledger.write(keys[number], progress, finished=done + count == length.total)
+                workers.advance(count * len(chains))
                 # The draws do not depend on where a turn ends, so its length may follow the clock.
-                count = int(
-                    np.clip(count * _TURN_SECONDS / (time.perf_counter() - began), 1, 4 * count)
-                )
-            return trouble
+                pace = _TURN_SECONDS / (time.perf_counter() - began)
+                count = int(np.clip(count * pace, 1, 4 * count))
 
-        workers.begin("warming up" if unwanted == "blocks" else "sampling", len(starts) * total)
-        divergences, saturations = sum(workers.map(chain, range(len(starts))), np.zeros(2, int))
-        blocks = {path[1]: array for path, array in kept.items() if len(path) > 1}
-        stats = {path[0]: array for path, array in kept.items() if len(path) == 1}
-        return Chains(
-            stats.pop("point"), stats, length.thinning, int(divergences), int(saturations), blocks
-        )
-
-
-class Length(NamedTuple):
-    skipped: int
-    draws: int
-    thinning: int
+        is_warm_up = bool(setting.acceptance)
+        workers.begin("warming up" if is_warm_up else "sampling", len(starts) * length.total)
+        try:
+            workers.map(lane, ledger.due(keys, are_long=not is_warm_up and length.draws > 100))
+        except KeyboardInterrupt:
+            raise Unfinished(None if is_warm_up else log.chains()) from None
+        chains = log.chains()
+        assert chains is not None
+        return chains

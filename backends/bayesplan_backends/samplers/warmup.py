@@ -8,7 +8,8 @@ import numpy as np
 from ..threads import Workers
 from . import metric as metrics
 from .diagnostics import split_rhat
-from .running import Length, Runner, Setting
+from .log import Length
+from .running import Runner, Setting
 from .target import Chains
 
 PILOTS = 4

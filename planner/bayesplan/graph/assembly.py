@@ -1,9 +1,8 @@
 """From a model function to a checked graph. Both front ends end here."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -13,14 +12,17 @@ from .domains import checked_guards
 from .indices import check_indices
 from .lineage import labels_of, parents_of
 from .missing import without_holes
-from .nodes import Graph, Input, Node
+from .nodes import Graph, Node
 from .recording import record
 from .scatter import scatter
+from .source import Reading, Source
 
 
-def assemble(model: Callable[[], Any], inputs: dict[str, Input]) -> Graph:
+def assemble(reading: Reading, opened: Mapping[str, bool] | None = None) -> Graph:
+    """`opened` is as for `record`."""
+    model, inputs, declared = reading
     with np.errstate(all="ignore"):
-        sites = record(model, inputs)
+        sites = record(model, inputs, opened or {})
         parents = parents_of(sites, inputs)
         sites = {name: replace(node, guards=checked_guards(node)) for name, node in sites.items()}
         seen: set[Op] = set()
@@ -40,4 +42,10 @@ def assemble(model: Callable[[], Any], inputs: dict[str, Input]) -> Graph:
     for name, node in sites.items():
         own, read = parents[name]
         nodes[name] = replace(node, parents=(*own, *(alias[each] for each in read)))
+    if declared is not None:
+        nodes = {name: replace(nodes[name], **details) for name, details in declared.items()}
     return Graph(nodes, tuple(dict.fromkeys(notes)), labels)
+
+
+def traced(source: Source) -> Graph:
+    return replace(source.build(assemble), source=source)

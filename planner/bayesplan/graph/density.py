@@ -42,6 +42,11 @@ def model_terms(graph: Graph) -> list[Term]:
     ]
 
 
+def is_imputed(graph: Graph, name: str) -> bool:
+    """Whether this is the latent that NumPyro's `obs_mask` makes."""
+    return name.endswith("_unobserved") and f"{name[:-11]}_observed" in graph.nodes
+
+
 def fitting_terms(graph: Graph) -> list[Term]:
     """The model's terms, and a proper law for the elements that `obs_mask` leaves unused.
 
@@ -51,11 +56,7 @@ def fitting_terms(graph: Graph) -> list[Term]:
     def unused(law: Any, value: Any) -> Any:
         return jnp.where(mask_of(law), 0.0, unwrapped(law).log_prob(value))
 
-    padded = [
-        graph[name]
-        for name in graph.latents
-        if name.endswith("_unobserved") and f"{name[:-11]}_observed" in graph.nodes
-    ]
+    padded = [graph[name] for name in graph.latents if is_imputed(graph, name)]
     return model_terms(graph) + [Term(n.name, stage_law(unused, n.law, n.value)) for n in padded]
 
 

@@ -2,23 +2,40 @@
 
 import hashlib
 import re
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bayesplan_backends.expressions import Expr, operations
+from bayesplan_backends.expressions import Expr, operations, value_of
 
+from .laws import leaves
 from .lineage import expressions_of
+from .missing import counted
 from .nodes import Graph
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+|0x[0-9a-f]{8,}")
 
 
+_known: WeakKeyDictionary[Graph, tuple[str, str]] = WeakKeyDictionary()
+
+
 def fingerprints(graph: Graph) -> tuple[str, str]:
     """Of the program with its scalar constants, and of its constant arrays."""
+    if graph not in _known:
+        _known[graph] = _hashed(graph)
+    return _known[graph]
+
+
+def _hashed(graph: Graph) -> tuple[str, str]:
     model, data = hashlib.sha256(), hashlib.sha256()
     sites = [node for node in graph.nodes.values() if node.kind != "const"]
     outputs = [expr for node in sites for expr in expressions_of(node)]
     number: dict[Expr, int] = {}
+
+    # A density need not read its bounds: a flat one is the same on any support.
+    laws = [node.law for node in sites if node.kind == "latent"]
+    outputs += leaves(laws)
+    model.update(repr(leaves(laws, (int, float))).encode())
 
     def label(expr: Expr) -> int:
         if expr not in number:
@@ -34,3 +51,12 @@ def fingerprints(graph: Graph) -> tuple[str, str]:
         model.update(_ADDRESS.sub("", text).encode())
     model.update(repr([(n.name, n.kind, label(e)) for n, e in zip(sites, outputs)]).encode())
     return model.hexdigest()[:16], data.hexdigest()[:16]
+
+
+def observations_fingerprint(graph: Graph) -> str:
+    """Of the observed values that count, whatever their nodes are called."""
+    digest = hashlib.sha256()
+    for node in (graph[name] for name in graph.names("observed")):
+        if node.value.is_constant:
+            digest.update((value_of(node.value)[counted(node)] + 0.0).data)
+    return digest.hexdigest()[:16]

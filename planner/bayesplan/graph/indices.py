@@ -7,9 +7,9 @@ import numpy as np
 from bayesplan_backends.expressions import Expr, Op, operations, value_of
 
 from ..errors import ModelError
-from .data import first_places
+from .data import Input, first_places
 from .lineage import expressions_of, inputs_of
-from .nodes import Input, Node
+from .nodes import Node
 
 
 def _limits(op: Op) -> Iterator[tuple[np.ndarray, int]]:

@@ -109,6 +109,11 @@ def elementwise(constraint: Constraint) -> Constraint:
     return constraint
 
 
+def reads(holder: Any) -> frozenset[str]:
+    """The symbols that a law's parameters depend on."""
+    return frozenset().union(*(each.symbols for each in leaves(holder)))
+
+
 def is_real(constraint: Constraint) -> bool:
     return isinstance(elementwise(constraint), type(dist.constraints.real))
 

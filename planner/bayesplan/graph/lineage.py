@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from bayesplan_backends.expressions import Expr, operations
 
-from .data import inputs_behind
-from .nodes import Input, Node
+from .data import Input, inputs_behind
+from .nodes import Node
 
 
 def expressions_of(node: Node) -> list[Expr]:

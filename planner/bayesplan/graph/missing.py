@@ -8,11 +8,21 @@ import numpy as np
 from bayesplan_backends.arrays import compact
 from bayesplan_backends.expressions import Expr, constant, evaluate, operations, rewrite, value_of
 
+from ..distributions.partly_observed import PartlyObservedNormal
 from ..errors import ModelError
-from .data import first_places
-from .laws import filled, is_masked, leaves
+from .data import Input, first_places
+from .laws import filled, is_masked, leaves, mask_of, stage_law, unwrapped
 from .lineage import inputs_of
-from .nodes import Input, Node
+from .nodes import Node
+
+
+def counted(node: Node) -> np.ndarray:
+    """For each element of an observed node, whether no fixed mask hides it."""
+    base, mask = unwrapped(node.law), np.asarray(True)
+    if is_masked(node.law) and (staged := stage_law(mask_of, node.law)).is_constant:
+        mask = value_of(staged)[(..., *[None] * base.event_dim)]
+    seen = base.seen if isinstance(base, PartlyObservedNormal) else True
+    return np.broadcast_to(mask & seen, node.shape)
 
 
 def _suspects(density: Expr) -> list[Expr]:
@@ -51,5 +61,5 @@ def without_holes(
             )
         if is_masked(node.law) and np.array_equal(density, patched, equal_nan=True):
             law = filled(node.law, parts[2])
-            return replace(node, log_density=parts[0], guards=parts[1], law=law)
+            return replace(node, log_density=parts[0], guards=parts[1], law=law, unpatched=node.law)
     return node

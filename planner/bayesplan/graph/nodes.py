@@ -7,10 +7,11 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import networkx as nx
-import numpy as np
 import numpyro.distributions as dist
 
 from bayesplan_backends.expressions import Expr
+
+from .source import Source
 
 Kind = Literal["latent", "observed", "factor", "det", "const"]
 
@@ -29,7 +30,7 @@ class Node:
     value: Expr
     parents: tuple[str, ...] = ()
     plates: tuple[PlateAxis, ...] = ()
-    law: dist.Distribution | None = None
+    law: dist.Distribution = None
     log_density: Expr | None = None
     """One value for each batch element, masked and scaled, exactly as NumPyro computes it."""
     scale: Expr | None = None
@@ -37,23 +38,22 @@ class Node:
     """Conditions on the latents; where one fails the density is zero."""
     linear_in: tuple[str, ...] = ()
     in_scan: bool = False
+    unpatched: dist.Distribution | None = None
+    """The law as written, where `law` has had NaN under its mask filled in."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.value.shape
 
     @property
+    def density(self) -> Expr:
+        """`log_density`, of a node that is known to have one."""
+        assert self.log_density is not None
+        return self.log_density
+
+    @property
     def is_discrete(self) -> bool:
         return self.kind == "latent" and self.value.dtype.kind == "i"
-
-
-@dataclass(frozen=True)
-class Input:
-    """An array that the user handed over, with the labels that came with it."""
-
-    value: np.ndarray
-    labels: tuple[str, ...] = ()
-    """The categories that its codes stand for, or the names of its columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,7 @@ class Graph:
     """Things about the model that are legal but worth a look."""
     labels: Mapping[str, Mapping[int, tuple[str, ...]]] = field(default_factory=dict)
     """For a node and one of its axes, a name for each position."""
+    source: Source | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "nodes", MappingProxyType(dict(self.nodes)))

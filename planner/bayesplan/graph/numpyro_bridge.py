@@ -1,7 +1,6 @@
 """Into and out of NumPyro."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -11,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.primitives import Messenger
 
 from bayesplan_backends.expressions import evaluate
 
 from ..errors import ModelError
-from .assembly import assemble
-from .data import clean, is_column
-from .laws import filled, leaves
-from .nodes import Graph, Input, Node
+from .assembly import traced
+from .data import Input, clean, is_column
+from .laws import filled, leaves, reads
+from .nodes import Graph, Node
+from .source import Reading, Source
 
 
 def _converted(
@@ -29,7 +28,7 @@ def _converted(
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
         return value
     is_numeric = isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biufc"
-    if (is_numeric and value.ndim) or convert(value):
+    if (is_numeric and value.ndim) or convert(value) or isinstance(value, Input):
         try:
             each = clean(value, name)
         except ModelError:
@@ -58,34 +57,27 @@ _READINGS: tuple[Callable[[Any], bool], ...] = (
 """What to turn into arrays, in the order tried: a model may want its lists or tables kept."""
 
 
+def _readings(source: Source) -> Iterator[Reading]:
+    if source.constants:
+        raise ModelError(
+            f"{next(iter(source.constants))!r} is part of an argument. Pass the whole"
+            f" argument, one of {list(source.arguments)}."
+        )
+    tried: set[tuple[str, ...]] = set()
+    for convert in _READINGS:
+        inputs: dict[str, Input] = {}
+        given = [_converted(v, name, inputs, convert) for name, v in source.positional.items()]
+        named = {name: _converted(v, name, inputs, convert) for name, v in source.kwargs.items()}
+        if tuple(inputs) not in tried:
+            tried.add(tuple(inputs))
+            yield Reading(partial(source.model, *given, **named), inputs)
+
+
 def from_numpyro(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """Trace an unchanged NumPyro model. Its array arguments become named inputs."""
     if not callable(model):
         raise TypeError(f"from_numpyro needs a model function, not {type(model).__name__}.")
-    names = _argument_names(model, len(args))
-    failures: list[ModelError] = []
-    tried: set[tuple[str, ...]] = set()
-    for convert in _READINGS:
-        inputs: dict[str, Input] = {}
-        given = [_converted(value, name, inputs, convert) for name, value in zip(names, args)]
-        named = {name: _converted(value, name, inputs, convert) for name, value in kwargs.items()}
-        if tuple(inputs) in tried:
-            continue
-        tried.add(tuple(inputs))
-        try:
-            return assemble(partial(model, *given, **named), inputs)
-        except ModelError as error:
-            failures.append(error)
-    # A fault found in a model that ran says more than a failure to run it.
-    raise next((error for error in failures if error.__cause__ is None), failures[0])
-
-
-def _argument_names(model: Callable[..., Any], count: int) -> list[str]:
-    while isinstance(model, Messenger):
-        model = model.fn
-    parameters = inspect.signature(model).parameters.values()
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return [*names, *(f"argument {k}" for k in range(len(names), count))]
+    return traced(Source(_readings, model, args, kwargs))
 
 
 def _declare(node: Node, values: dict[str, Any]) -> Any:
@@ -111,8 +103,8 @@ def to_numpyro(graph: Graph) -> Callable[[], None]:
         for node in graph.nodes.values():
             if node.law is None:
                 continue
-            reads = {name for each in leaves(node.law) for name in each.symbols}
-            if not node.in_scan and reads | (node.value.symbols - {node.name}) <= values.keys():
+            needed = reads(node.law) | (node.value.symbols - {node.name})
+            if not node.in_scan and needed <= values.keys():
                 values[node.name] = jnp.asarray(_declare(node, values))
                 continue
             # A site in a scan reads its own earlier steps: declare it flat, weigh it afterwards.

@@ -1,7 +1,8 @@
 """One jaxpr from the latents' values to every site of a NumPyro model."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from numpyro.primitives import Messenger
 from bayesplan_backends.expressions import Expr, stage, symbol
 
 from ..errors import ModelError
-from .data import clean, inputs_behind, widened
+from .data import Input, clean, inputs_behind, widened
 from .laws import elementwise, filled, leaves, map_leaves, numpyro_alone, unwrapped
-from .nodes import Input, Kind, Node, PlateAxis
+from .nodes import Kind, Node, PlateAxis
 
 _LIBRARIES = tuple(str(Path(file).parent) for file in (jax.__file__, numpyro.__file__, np.__file__))
 _OURS = str(Path(__file__).parents[2] / "bayesplan")
@@ -77,7 +78,7 @@ class _Watcher(Messenger):
             msg["value"] = clean(value, msg["name"]).value
 
 
-def _trace(model: Callable[[], Any], **substitution: Any) -> dict[str, dict[str, Any]]:
+def run_sites(model: Callable[[], Any], **substitution: Any) -> dict[str, dict[str, Any]]:
     watcher = _Watcher(model)
     try:
         with handlers.block():
@@ -90,8 +91,12 @@ def _trace(model: Callable[[], Any], **substitution: Any) -> dict[str, dict[str,
     return {k: site for k, site in trace.items() if site["type"] in ("sample", "deterministic")}
 
 
-def _placeholder(site: dict[str, Any]) -> Any:
-    if site["type"] != "sample" or site["is_observed"]:
+def _is_free(site: dict[str, Any], opened: Mapping[str, bool]) -> bool:
+    return site["name"] in opened or (site["type"] == "sample" and not site["is_observed"])
+
+
+def _placeholder(opened: Mapping[str, bool], site: dict[str, Any]) -> Any:
+    if site["type"] != "sample" or not _is_free(site, opened):
         return None
     law, name = site["fn"], site["name"]
     if law.support is None:
@@ -100,16 +105,20 @@ def _placeholder(site: dict[str, Any]) -> Any:
         raise ModelError("a Delta latent has no density. Use numpyro.deterministic.", name)
     base = elementwise(law.support)
     dtype = int if base.is_discrete else complex if base is dist.constraints.complex else float
-    return jnp.zeros(law.shape(site["kwargs"]["sample_shape"]), dtype)
+    shape = law.shape(site["kwargs"]["sample_shape"])
+    if site["is_observed"] and opened[name]:
+        shape = jnp.broadcast_shapes(shape, jnp.shape(site["value"]))
+    return jnp.zeros(shape, dtype)
 
 
-def _latent_symbols(model: Callable[[], Any]) -> dict[str, Expr]:
+def _free_symbols(model: Callable[[], Any], opened: Mapping[str, bool]) -> dict[str, Expr]:
     symbols: dict[str, Expr] = {}
 
     def run() -> None:
-        for name, site in _trace(model, substitute_fn=_placeholder).items():
-            if site["type"] == "sample" and not site["is_observed"]:
-                symbols[name] = symbol(name, site["value"].shape, site["value"].dtype)
+        for name, site in run_sites(model, substitute_fn=partial(_placeholder, opened)).items():
+            if _is_free(site, opened):
+                value = jnp.asarray(site["value"])
+                symbols[name] = symbol(name, value.shape, value.dtype)
 
     jax.make_jaxpr(run)()
     return symbols
@@ -145,8 +154,14 @@ def _log_density(name: str, law: dist.Distribution, value: Any) -> Any:
         raise explained(error, name) from error
 
 
-def record(model: Callable[[], Any], inputs: dict[str, Input]) -> dict[str, Node]:
-    """The model's sites as nodes, as yet without parents or checks."""
+def record(
+    model: Callable[[], Any], inputs: dict[str, Input], opened: Mapping[str, bool]
+) -> dict[str, Node]:
+    """The model's sites as nodes, as yet without parents or checks.
+
+    The observed and `det` sites in `opened` become symbols too. True there says that the shape
+    comes from the observations, since the distribution's own is smaller.
+    """
     sites: dict[str, dict[str, Any]] = {}
     owned: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -158,7 +173,7 @@ def record(model: Callable[[], Any], inputs: dict[str, Input]) -> dict[str, Node
         return leaf
 
     def run(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        sites.update(_trace(model, data=values))
+        sites.update(run_sites(model, data=values))
         arrays: dict[str, dict[str, Any]] = {}
         for name, site in sites.items():
             if site["type"] == "deterministic":
@@ -178,7 +193,7 @@ def record(model: Callable[[], Any], inputs: dict[str, Input]) -> dict[str, Node
         return arrays
 
     with numpyro_alone():
-        symbols = _latent_symbols(model)
+        symbols = _free_symbols(model, opened)
         staged = stage(run, symbols, adopt=lambda array: own(array, np.array))
     for name, each in symbols.items():  # a scan hands its sites back restacked
         staged[name] |= {"value": each, "in_scan": staged[name]["value"] is not each}

@@ -1,6 +1,6 @@
 """The native front end: a model declares its nodes, each a function of its parents."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -13,12 +13,13 @@ import numpyro.distributions as dist
 
 from ..distributions.partly_observed import partly_observed
 from ..errors import ModelError
-from .assembly import assemble
-from .data import clean
+from .assembly import traced
+from .data import Input, clean
 from .handles import Handle, Plate, open_plates
 from .laws import leaves, numpyro_alone
-from .nodes import Graph, Input, Kind
+from .nodes import Graph, Kind
 from .recording import explained
+from .source import Reading, Source
 
 Plates = Plate | Sequence[Plate] | None
 
@@ -180,16 +181,17 @@ def _run(declared: _Declaration, parents: list[Any]) -> Any:
         return numpyro.sample(name, outcome, obs=data)
 
 
-def trace(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
-    """Call `model(*args, **kwargs)` and record what it declares."""
+def _readings(source: Source) -> Iterator[Reading]:
     declared = _Model()
     token = _current.set(declared)
     try:
         with numpyro_alone():
-            model(*args, **kwargs)
+            source.model(*source.args, **source.kwargs)
     finally:
         _current.reset(token)
     declarations = declared.declarations
+    for name, data in source.constants.items():
+        declarations[name] = replace(declarations[name], data=data)
 
     def as_numpyro() -> None:
         values: dict[str, Any] = {}
@@ -204,11 +206,13 @@ def trace(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     inputs = {
         k: each.data for k, each in declarations.items() if each.kind == "const" and each.data
     }
-    graph = assemble(as_numpyro, inputs)
-    nodes = {
-        name: replace(
-            graph[name], parents=tuple(p.name for p in each.parents), linear_in=each.linear_in
-        )
+    details = {
+        name: {"parents": tuple(p.name for p in each.parents), "linear_in": each.linear_in}
         for name, each in declarations.items()
     }
-    return replace(graph, nodes=nodes)
+    yield Reading(as_numpyro, inputs, details)
+
+
+def trace(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+    """Call `model(*args, **kwargs)` and record what it declares."""
+    return traced(Source(_readings, model, args, kwargs))

@@ -1,7 +1,8 @@
 """From a graph to a schedule and the parts that carry it out."""
 
+from .aim import Aim
 from .parts import Part
 from .planner import make_schedule
-from .schedule import Refusal, Schedule, Strategy
+from .schedule import Refusal, Refused, Schedule, Strategy
 
-__all__ = ["Part", "Refusal", "Schedule", "Strategy", "make_schedule"]
+__all__ = ["Aim", "Part", "Refusal", "Refused", "Schedule", "Strategy", "make_schedule"]

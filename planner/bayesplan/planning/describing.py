@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from .aim import Aim
 from .choosing import estimates
 from .parts import Part
 from .schedule import SAMPLED, SAMPLER_NAMES, Block, Cost, Execution
@@ -33,11 +34,10 @@ def _description(part: Part) -> str:
     }[part.style]
 
 
-def execution_of(part: Part) -> Execution:
+def execution_of(part: Part, aim: Aim) -> Execution:
     variables, seconds = part.problem.latents, estimates(part)
-    return Execution(
-        variables=variables, style=part.style, description=_description(part), seconds=seconds
-    )
+    text = aim.described(part, _description(part))
+    return Execution(variables=variables, style=part.style, description=text, seconds=seconds)
 
 
 def blocks_of(part: Part) -> Iterator[Block]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesplan_backends.arrays import Array
+from bayesplan_backends.expressions import value_of
 from bayesplan_backends.samplers import independence
 from bayesplan_backends.samplers.target import Target
 
@@ -56,6 +57,12 @@ class Part:
     def dimension(self) -> int:
         return self.coordinates.dimension + (self.placed.placement.size if self.placed else 0)
 
+    @property
+    def log_constant(self) -> float:
+        """The constant part of the log Jacobian, which `evaluate` leaves out."""
+        fixed = (each for each in self.coordinates.log_jacobians if each.is_constant)
+        return float(sum(map(value_of, fixed)))
+
     def element(self, position: int) -> str:
         """The name of one coordinate, for a message."""
         if self.placed and position >= self.coordinates.dimension:
@@ -99,11 +106,18 @@ class Part:
         return [offer.elimination.given(values, batch) for offer in self.offers]
 
     def evaluate(self, points: Array) -> tuple[Array, list[Conditional]]:
-        """The log density of a sampler's points, and the blocks given them."""
+        """The log density of a sampler's points, and the blocks given them.
+
+        A mode is sought on the natural scale, and the joint one with each block at its own.
+        """
         values, log_jacobian = self.locate(points)
         conditionals = self.given(values, len(points))
-        marginals = (each.log_marginal for each in conditionals)
-        return sum(marginals, log_jacobian + self.rest(values, len(points))), conditionals
+        pieces = [each.log_marginal for each in conditionals]
+        if self.sampler == "map":
+            pieces += [each.peak()[1] for each in conditionals if each.peak]
+        elif self.sampler != "marginal_mode":
+            pieces.append(log_jacobian)
+        return sum(pieces, self.rest(values, len(points))), conditionals
 
     @cached_property
     def target(self) -> Target:

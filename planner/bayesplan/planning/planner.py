@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from ..graph import Graph
 from ..graph.density import components, fitting_terms
+from ..graph.outline import outlines
 from ..routes import Decline, Problem
-from ..structure import Certificate
 from ..structure.probes import judge_claims
+from .aim import Aim
 from .choosing import with_offers
 from .describing import blocks_of, execution_of
 from .discrete_choice import settled
@@ -35,13 +36,16 @@ def _problems(whole: Problem) -> Iterator[Problem]:
 
 
 def _part(
-    problem: Problem, strategy: Strategy, sampler: Sampler, declined: list[Decline]
+    problem: Problem, strategy: Strategy, sampler: Sampler, aim: Aim, declined: list[Decline]
 ) -> Part | None:
     """None if a discrete latent is left with no route."""
     sampler = "nuts" if (strategy, sampler) == ("nuts", "auto") else sampler
+    strategy = "collapse" if aim.marginal and strategy == "auto" else strategy
     problem = replace(problem, fewest_reshaped=1) if sampler == "nested_laplace" else problem
-    part = with_offers(Part(problem, (), "sample", sampler), problem.latents, strategy, declined)
-    return settled(part, strategy, declined) if problem.is_discrete(problem.latents) else part
+    latents = tuple(name for name in problem.latents if name not in aim.held)
+    part = with_offers(Part(problem, (), "sample", sampler), latents, strategy, declined)
+    chosen = settled(part, strategy, declined) if problem.is_discrete(problem.latents) else part
+    return chosen and aim.adapted(chosen)
 
 
 def _unmet(
@@ -75,39 +79,24 @@ def _left_discrete(graph: Graph, declined: Sequence[Decline]) -> Refusal:
     )
 
 
-_NO_LATENTS = Refusal(
-    premise="no_latents",
-    grounds=("The model has no latent to infer.",),
-    remedies=("Declare one with sample, leaving out obs.",),
-)
-
-
 def make_schedule(
-    graph: Graph, strategy: Strategy, sampler: Sampler, refusal: Refusal | None
+    graph: Graph, strategy: Strategy, sampler: Sampler, aim: Aim | None = None
 ) -> tuple[Schedule, tuple[Part, ...]]:
-    """`refusal` is the task's own, if it has one; then nothing is planned."""
-    refusal = refusal if graph.latents else _NO_LATENTS
+    aim, terms = aim or Aim(), tuple(fitting_terms(graph))
     declined: list[Decline] = []
-    parts: tuple[Part, ...] = ()
-    claims: tuple[Certificate, ...] = ()
-    if refusal is None:
-        terms = tuple(fitting_terms(graph))
-        whole = Problem(graph, graph.latents, terms, sound_points(graph, terms))
-        claims = judge_claims(graph, whole.points)
-        chosen = [_part(problem, strategy, sampler, declined) for problem in _problems(whole)]
-        parts = tuple(part for part in chosen if part)
-        refusal = (
-            _unmet(strategy, parts, declined) if all(chosen) else _left_discrete(graph, declined)
-        )
+    whole = Problem(graph, graph.latents, terms, sound_points(graph, terms))
+    chosen = [_part(problem, strategy, sampler, aim, declined) for problem in _problems(whole)]
+    parts = tuple(part for part in chosen if part)
     solved = {name for part in parts for offer in part.offers for name in offer.variables}
+    unsolved = (each for each in declined if not solved.issuperset(each.variables))
+    refusal = _unmet(strategy, parts, declined) if all(chosen) else _left_discrete(graph, declined)
     return Schedule(
         strategy=strategy,
+        nodes=outlines(graph),
         blocks=tuple(block for part in parts for block in blocks_of(part)),
-        executions=tuple(map(execution_of, parts)),
-        declined=tuple(
-            dict.fromkeys(each for each in declined if not solved.issuperset(each.variables))
-        ),
-        claims=claims,
+        executions=tuple(execution_of(part, aim) for part in parts),
+        declined=tuple(dict.fromkeys(unsolved)),
+        claims=judge_claims(graph, whole.points) if graph.latents else (),
         notes=graph.notes,
         refusal=refusal,
     ), parts

@@ -1,17 +1,23 @@
 """A plan's content as plain data: which latents go where, and why."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from ..errors import Frozen
+from ..graph.outline import Outline
 from ..routes import Decline
 from ..structure import Certificate
 
 Strategy = Literal["auto", "collapse", "gibbs", "nuts"]
 Style = Literal["exact", "collapse", "gibbs", "sample"]
-Sampler = Literal[
+Drawing = Literal[
     "auto", "nuts", "hmc", "random_walk", "laplace", "nested_laplace", "meanfield", "fullrank"
 ]
+Sampler = Literal[Drawing, "map", "marginal_mode"]
+"""What takes the latents that no route does."""
 SAMPLER_NAMES = {
+    "map": "maximised",
+    "marginal_mode": "maximised",
     "auto": "NUTS",
     "nuts": "NUTS",
     "hmc": "static HMC",
@@ -50,7 +56,7 @@ class Execution(Frozen):
     variables: tuple[str, ...]
     style: Style
     description: str
-    seconds: dict[Style, float]
+    seconds: dict[Style, float] = {}  # noqa: RUF012
     """The estimated time of the whole fit in each style that was open."""
 
 
@@ -69,24 +75,30 @@ class Refusal(Frozen):
         return f"Refused ({self.premise}): {' '.join(self.grounds)} {' '.join(self.remedies)}"
 
     def __getattr__(self, name: str) -> object:
-        if name in ("draws", "summary", "record", "warnings", "to_arviz"):
-            raise RefusedError(str(self))
-        raise AttributeError(name)
+        raise AttributeError(name) if name.startswith("_") else RefusedError(str(self))
 
 
 class RefusedError(AttributeError):
     """A refusal was asked for what only a result has."""
 
 
+class Refused(Exception):
+    """Ends a task from within. It never reaches the user, who gets its refusal."""
+
+    def __init__(self, premise: str, grounds: Iterable[str], *remedies: str) -> None:
+        self.refusal = Refusal(premise=premise, grounds=tuple(grounds), remedies=remedies)
+
+
 class Schedule(Frozen):
     strategy: Strategy
-    blocks: tuple[Block, ...]
-    executions: tuple[Execution, ...]
-    declined: tuple[Decline, ...]
-    claims: tuple[Certificate, ...]
+    nodes: tuple[Outline, ...] = ()
+    blocks: tuple[Block, ...] = ()
+    executions: tuple[Execution, ...] = ()
+    declined: tuple[Decline, ...] = ()
+    claims: tuple[Certificate, ...] = ()
     """The verdicts on the model's own `linear_in` declarations."""
-    notes: tuple[str, ...]
-    refusal: Refusal | None
+    notes: tuple[str, ...] = ()
+    refusal: Refusal | None = None
 
     @property
     def sampled(self) -> tuple[str, ...]:

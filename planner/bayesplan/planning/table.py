@@ -50,7 +50,7 @@ def plan_view(plan: Schedule, most_declines: int = 6) -> RenderableType:
     lines = grid("", "")
     for execution in plan.executions:
         scope = f"{listed(execution.variables)}: " if len(plan.executions) > 1 else ""
-        seconds = execution.seconds[execution.style]
+        seconds = execution.seconds.get(execution.style, 0)
         wait = f"; roughly {seconds:,.0f} s of processor time" * (seconds >= 60)
         lines.add_row("execution", plain(scope + execution.description + wait))
     reasons: dict[tuple[str, str], list[str]] = {}
@@ -75,3 +75,15 @@ def as_text(view: RenderableType, width: int = 100) -> str:
         view, pad=False
     )
     return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
+
+
+class Shown:
+    """Prints its `__rich__` view as plain text, in a terminal and in a notebook alike."""
+
+    def __rich__(self) -> RenderableType:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(self.__rich__())
+
+    __str__ = __repr__

@@ -1,5 +1,5 @@
 """Views of plans and results."""
 
-from .console import audit
+from .audit import audit
 
 __all__ = ["audit"]

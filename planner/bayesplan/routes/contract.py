@@ -47,6 +47,10 @@ class Noise(Protocol):
     def random(self, size: tuple[int, ...]) -> Any: ...
 
 
+Moments = dict[str, tuple[np.ndarray, np.ndarray]]
+"""The mean and the variance of each latent."""
+
+
 class Conditional(NamedTuple):
     """A block given the other latents, at a batch of their values."""
 
@@ -55,6 +59,10 @@ class Conditional(NamedTuple):
     draw: Callable[[Any, int], tuple[Values, Array]]
     """From a generator and a count to draws and their conditional log densities. The count is the
     number of points, or any number if there is a single point."""
+    moments: Callable[[], Moments] | None = None
+    """At a single point, where they have a closed form."""
+    peak: Callable[[], tuple[Values, Array]] | None = None
+    """The mode at each point, on the natural scale, and the conditional log density there."""
 
 
 class Step(Protocol):

@@ -1,43 +1,37 @@
-"""Draws by name, with calculations worked out when they are first asked for."""
+"""Arrays by name, some of which are worked out when they are first asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
-from bayesplan_backends.expressions import Program, widest
-from bayesplan_backends.samplers.target import batch_size
+from bayesplan_backends.expressions import Expr, Program, widest
 from bayesplan_backends.threads import Workers, serial_blas, slices
 
 from ..graph import Graph, Values
 
+MAX_DRAW_BYTES = 16e9
+
 
 class Draws(Mapping[str, np.ndarray]):
-    """NumPy arrays of shape (chain, draw, *shape), for every latent and `det` node."""
+    """NumPy arrays of shape (chain, draw, *shape)."""
 
-    def __init__(self, graph: Graph, latents: Values) -> None:
-        self._graph, self._known = graph, dict(latents)
-        self._names = graph.names("latent", "det")
+    def __init__(
+        self,
+        known: Mapping[str, np.ndarray],
+        pending: Mapping[str, Callable[[], np.ndarray]] = {},
+        hint: str = "",
+    ) -> None:
+        """`hint` is for whoever asks for a name that is in neither."""
+        self.known, self._pending, self._hint = dict(known), pending, hint
+        self._names = dict.fromkeys([*pending, *known])
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._names:
-            raise KeyError(f"There are no draws of {name!r}, only of {list(self._names)}.")
-        if name not in self._known:
-            self._known[name] = self._calculated(name)
-        return self._known[name]
-
-    def _calculated(self, name: str) -> np.ndarray:
-        expr = self._graph[name].value
-        program, (chains, draws) = Program(expr), self._known[self._graph.latents[0]].shape[:2]
-        result = np.empty((chains, draws, *expr.shape), expr.dtype)
-
-        def job(where: tuple[int, slice]) -> None:
-            values = {latent: self._known[latent][where] for latent in expr.symbols}
-            result[where] = program(values, len(result[where]))
-
-        pieces = slices(draws, batch_size(4 * widest([expr])))
-        with serial_blas():
-            Workers().map(job, [(chain, rows) for chain in range(chains) for rows in pieces])
-        return result
+            raise KeyError(f"There is no {name!r}, only {list(self._names)}.{self._hint}")
+        if name not in self.known:
+            self.known[name] = self._pending[name]()
+        return self.known[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -50,3 +44,48 @@ class Draws(Mapping[str, np.ndarray]):
 
     def __repr__(self) -> str:
         return f"Draws({', '.join(self._names)})"
+
+
+def batches(draws: int, elements: int) -> list[slice]:
+    """Few enough draws at a time that a pass over them stays in the processor's cache."""
+    return slices(draws, max(2**18 // max(elements, 1), 1))
+
+
+def over_draws(
+    function: Callable[[Values, int], np.ndarray],
+    like: Expr,
+    draws: Mapping[str, np.ndarray],
+    others: Iterable[Expr] = (),
+) -> np.ndarray:
+    """A function of batches of values, shaped like `like`, which reads what it and `others` do."""
+    arrays = {name: draws[name] for each in (like, *others) for name in each.symbols}
+    chains, count = next(iter((arrays or draws).values())).shape[:2]
+    if (needed := 8 * chains * count * like.size) > MAX_DRAW_BYTES:
+        raise MemoryError(
+            f"That array would take {needed / 1e9:,.0f} GB, and the limit is"
+            f" {MAX_DRAW_BYTES / 1e9:.0f} GB. Fit with fewer draws."
+        )
+    result = np.empty((chains, count, *like.shape), like.dtype)
+
+    def job(where: tuple[int, slice]) -> None:
+        values = {name: array[where] for name, array in arrays.items()}
+        result[where] = function(values, len(result[where]))
+
+    pieces = batches(count, widest([like]))
+    with serial_blas():
+        Workers().map(job, [(chain, rows) for chain in range(chains) for rows in pieces])
+    return result
+
+
+def calculated(expr: Expr, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+    return over_draws(Program(expr), expr, draws)
+
+
+def with_calculations(graph: Graph, known: Values) -> Draws:
+    """In the graph's order, with every `det` node whose inputs are known."""
+    pending = {
+        name: partial(calculated, node.value, known)
+        for name, node in graph.nodes.items()
+        if name in known or (node.kind == "det" and node.value.symbols <= known.keys())
+    }
+    return Draws(known, pending)

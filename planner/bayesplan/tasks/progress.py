@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from bayesplan_backends.ledger import Ledger
 from bayesplan_backends.threads import Workers
 
 QUIET_SECONDS = 1.5
 
 
 @contextmanager
-def reporting_workers(show: bool) -> Iterator[Workers]:
+def reporting_workers(show: bool, ledger: Ledger | None = None) -> Iterator[Workers]:
     console = Console(stderr=True)
     if not (show and console.is_terminal):
-        yield Workers()
+        yield Workers(ledger=ledger)
         return
     columns = (
         TextColumn("{task.description}"),
@@ -32,4 +33,4 @@ def reporting_workers(show: bool) -> Iterator[Workers]:
             visible = time.perf_counter() - began > QUIET_SECONDS
             bar.update(task, description=label, completed=min(fraction, 0.999), visible=visible)
 
-        yield Workers(report)
+        yield Workers(report, ledger)

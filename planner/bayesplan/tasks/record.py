@@ -16,6 +16,29 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
+class Check(Frozen):
+    name: str
+    applied: bool
+    passed: bool | None
+    """None if it did not apply."""
+    findings: tuple[str, ...]
+    """What was measured, or why nothing was."""
+    limits: str
+    """What a pass does not show."""
+    remedy: str = ""
+    """What to try after a failure."""
+    figures: dict[str, float] = {}  # noqa: RUF012
+
+
+class Component(Frozen):
+    """One independent part's share of the log evidence."""
+
+    nodes: tuple[str, ...]
+    method: str
+    log_evidence: float
+    standard_error: float = 0.0
+
+
 class Record(Frozen):
     seed: int
     precision: str = "float64"
@@ -25,15 +48,19 @@ class Record(Frozen):
     budget: dict[str, float]
     seconds: dict[str, float]
     """Wall time by phase."""
-    stopped: Literal["exact", "converged", "budget"]
+    stopped: Literal["exact", "converged", "budget", "interrupted"]
     accuracy: Literal["exact", "monte_carlo", "approximate"]
-    """"exact" means independent draws from the posterior itself."""
+    """"exact" means independent draws from the posterior itself, or a closed form."""
     model_fingerprint: str
     data_fingerprint: str
-    convergence: tuple[Convergence, ...]
+    observations_fingerprint: str = ""
+    """Of the observed values alone, which two models must share to be compared."""
+    convergence: tuple[Convergence, ...] = ()
     """One entry for each part of the model that needed a chain."""
-    pareto_k: float | None
+    pareto_k: float | None = None
     """Of an approximation, which has it in place of R-hat."""
+    distance: float | None = None
+    """How far a point estimate may be from the exact one, in posterior sds."""
     events: tuple[str, ...]
     """What the run did beyond its plan."""
 

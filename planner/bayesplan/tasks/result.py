@@ -1,81 +1,117 @@
 """An answer that carries its evidence."""
 
+import math
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesplan_backends.expressions import value_of
-
 from ..graph import Graph
+from ..graph.outline import Outline
 from ..planning import Schedule
+from ..planning.table import listed
 from .delta import delta_method
+from .exporting import to_arviz
 from .fitting.approximating import Approximation
-from .record import Record
+from .record import Check, Component, Record
+from .saving import save
 from .summary import Summary
+
+Arrays = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
+    kind: str
+    """The kind of the task that it answers."""
     plan: Schedule
     record: Record
     warnings: tuple[str, ...]
-    draws: Mapping[str, np.ndarray]
-    """Equally weighted, of shape (chain, draw, *shape), for every latent and `det` node."""
-    sample_stats: Mapping[str, np.ndarray]
-    graph: Graph
-    approximations: tuple[Approximation, ...]
+    graph: Graph | None
+    """None if it was loaded without one."""
+    draws: Arrays = field(default_factory=dict)
+    """Equally weighted, of shape (chain, draw, *shape)."""
+    sample_stats: Arrays = field(default_factory=dict)
+    log_likelihood: Arrays = field(default_factory=dict)
+    """Of each observation at each draw; NaN where there is none."""
+    observed: Arrays = field(default_factory=dict)
+    approximations: tuple[Approximation, ...] = ()
     """One for each part of the model that was approximated, on request."""
+    values: Arrays = field(default_factory=dict)
+    """A point estimate of each latent."""
+    standard_errors: Arrays = field(default_factory=dict)
+    components: tuple[Component, ...] = ()
+    checks: dict[str, Check] = field(default_factory=dict)
+    """What `bayesplan.check` has found."""
 
-    def summary(self, *names: str) -> Summary:
-        """Statistics for each element of the named variables; by default of every latent."""
-        return Summary.of(
-            self.graph, self.draws, names or self.graph.latents, pareto_k=self.record.pareto_k
-        )
+    @cached_property
+    def nodes(self) -> dict[str, Outline]:
+        return {node.name: node for node in self.plan.nodes}
+
+    @property
+    def log_evidence(self) -> float:
+        if self.kind != "evidence":
+            raise AttributeError("Only the result of an EvidenceTask has a log evidence.")
+        return math.fsum(each.log_evidence for each in self.components)
+
+    @property
+    def standard_error(self) -> float:
+        """Of `log_evidence`; zero where that is exact."""
+        if self.kind != "evidence":
+            raise AttributeError("That is the evidence's. A point estimate has `standard_errors`.")
+        return math.hypot(*(each.standard_error for each in self.components))
+
+    def summary(self, *names: str, each: int | None = None) -> Summary:
+        """Statistics for each element of the named variables, or for `each` of them.
+
+        By default it covers the latents, and for a prediction the observed nodes.
+        """
+        if self.kind == "evidence":
+            rows = {listed(c.nodes): (c.log_evidence, c.standard_error) for c in self.components}
+            rows = {"in all": (self.log_evidence, self.standard_error)} | rows
+            return Summary(rows, ("log_evidence", "standard_error"), np.array([*rows.values()]))
+        held = self.values or self.draws
+        if strangers := [name for name in names if name not in held]:
+            raise KeyError(f"There is no {strangers[0]!r}, only {list(held)}.")
+        nodes = [self.nodes[name] for name in names or self.main]
+        if self.values:
+            return Summary.of_estimates(nodes, self.values, self.standard_errors, each)
+        return Summary.of_draws(nodes, self.draws, each, self.record.pareto_k)
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        """The variables that the task was about."""
+        kinds = {"predictive": ("observed",), "simulation": ("latent", "observed")}
+        held, wanted = self.values or self.draws, kinds.get(self.kind, ("latent",))
+        return tuple(name for name in held if self.nodes[name].kind in wanted)
 
     def delta(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A node's value at an approximation's centre, and its sd by the delta method."""
-        return delta_method(self.graph[name].value, self.approximations, self.draws)
+        return delta_method(self.model[name].value, self.approximations, self.draws)
 
-    def to_arviz(self, *names: str) -> Any:
+    @property
+    def model(self) -> Graph:
+        if self.graph is None:
+            raise ValueError("This needs the model. Load the result with bp.load(path, graph).")
+        return self.graph
+
+    def to_arviz(self, *names: str, log_likelihood: bool = True) -> Any:
         """The named variables, by default all, in ArviZ's container. Needs the `plots` extra."""
-        import arviz  # noqa: PLC0415
+        return to_arviz(self, names, log_likelihood=log_likelihood)
 
-        graph, names = self.graph, names or tuple(self.draws)
-        observed = [name for name in graph.names("observed") if graph[name].value.is_constant]
-        groups = {
-            "posterior": {name: self.draws[name] for name in names},
-            "sample_stats": dict(self.sample_stats),
-            "observed_data": {name: value_of(graph[name].value) for name in observed},
-        }
-        groups = {group: values for group, values in groups.items() if values}
-        dims = {name: _dimensions(graph, name) for name in (*names, *observed)}
-        coords = {
-            dims[name][axis]: list(labels)
-            for name in names
-            for axis, labels in graph.labels.get(name, {}).items()
-        }
-        if arviz.__version__.startswith("0."):  # it would accept the newer form, and garble it
-            data = arviz.from_dict(**groups, dims=dims, coords=coords)
-        else:
-            data = arviz.from_dict(groups, dims=dims, coords=coords)
-        data.posterior.attrs.update(accuracy=self.record.accuracy, sampler=self.record.backend)
-        return data
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """One file, which `bayesplan.load` reads. A failure leaves any earlier file as it was."""
+        save(self, path)
 
     def __repr__(self) -> str:
+        if self.kind == "evidence":
+            return f"Result(log evidence {self.log_evidence:.3f} +- {self.standard_error:.2g})"
+        if self.values:
+            return f"Result(estimates of {listed(self.main, 60)})"
         chains, draws = (int(self.record.budget[key]) for key in ("chains", "draws"))
-        status = self.record.accuracy if self.approximations else self.record.stopped
-        return f"Result({chains} x {draws} draws of {list(self.draws)}, {status})"
-
-
-def _dimensions(graph: Graph, name: str) -> list[str]:
-    node = graph[name]
-    dims = [f"{name}_dim_{axis}" for axis in range(len(node.shape))]
-    batch = len(node.shape) - (node.law.event_dim if node.law else 0)
-    for plate in node.plates:
-        if batch + plate.dim >= 0 and node.shape[batch + plate.dim] == plate.size:
-            dims[batch + plate.dim] = (
-                plate.name if plate.name not in graph.nodes else dims[batch + plate.dim]
-            )
-    return dims
+        record = self.record
+        status = record.accuracy if record.accuracy == "approximate" else record.stopped
+        return f"Result({chains} x {draws} draws of {listed(list(self.draws), 60)}, {status})"

@@ -6,7 +6,7 @@ from bayesplan_backends.arrays import Array, namespace
 from bayesplan_backends.expressions import Program, seconds, stage, symbol, widest
 
 from ...graph import Density, Values
-from ..contract import Conditional, Noise, Step
+from ..contract import Conditional, Moments, Noise, Step
 from ..natural_step import NaturalStep
 from .update import Update
 
@@ -51,7 +51,11 @@ class Conjugate:
                 log_density = log_density + kernel({"eta": eta, "x": x}, count)
             return values, log_density
 
-        return Conditional(log_normaliser + self._rest(rest, batch), draw)
+        def moments() -> Moments:
+            pairs = zip(self._updates, posteriors)
+            return {update.node.name: update.family.moments(eta[0]) for update, eta in pairs}
+
+        return Conditional(log_normaliser + self._rest(rest, batch), draw, moments)
 
     def near(self, rest: Values) -> "Conjugate":
         return self

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln
+from scipy.special import poch
 
 from bayesplan_backends.arrays import Array, namespace
 from bayesplan_backends.expressions import Expr
@@ -34,6 +35,13 @@ class Family(Protocol):
     def statistic(self, x: Array) -> Array: ...
 
     def draw(self, noise: Noise, eta: Array) -> Array: ...
+
+    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance."""
+
+
+def gamma_moment(shape: np.ndarray, rate: np.ndarray, power: float) -> np.ndarray:
+    return np.where(shape + power > 0, poch(shape, power) / rate**power, np.inf)
 
 
 def _gammas(noise: Noise, shape: Array) -> Array:
@@ -64,6 +72,10 @@ class Dirichlet:
             gammas = xp.exp(logs - logs.max(axis=-1, keepdims=True))
         return xp.clip(gammas / (gammas @ np.ones(eta.shape[-1]))[..., None], _TINY, _BELOW_ONE)
 
+    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        total = eta.sum(axis=-1, keepdims=True)
+        return eta / total, eta * (total - eta) / (total**2 * (total + 1))
+
 
 class Beta(Dirichlet):
     name = "beta"
@@ -80,6 +92,10 @@ class Beta(Dirichlet):
 
     def draw(self, noise: Noise, eta: Array) -> Array:
         return super().draw(noise, eta)[..., 0]
+
+    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, variance = super().moments(eta)
+        return mean[..., 0], variance[..., 0]
 
 
 class Gamma:
@@ -102,6 +118,11 @@ class Gamma:
 
     def draw(self, noise: Noise, eta: Array) -> Array:
         return (_gammas(noise, eta[..., 0]) / eta[..., 1]) ** self.power
+
+    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shape, rate = eta[..., 0], eta[..., 1]
+        mean = gamma_moment(shape, rate, self.power)
+        return mean, mean**2 / (shape if self.power == 1 else np.maximum(shape - 2, 0))
 
 
 BETA, DIRICHLET = Beta(), Dirichlet()

@@ -4,6 +4,8 @@ With precision p, the proof is that Q(p) = p S Q(1) S for S = diag(p^d), and lik
 and the constant. The block's marginal is then p^k exp(-p E), which a gamma prior absorbs.
 """
 
+import math
+
 import jax
 import numpy as np
 from scipy import sparse, special
@@ -14,14 +16,16 @@ from bayesplan_backends.expressions import Expr, Program
 from ...graph import Node, Values
 from ...structure import Degrees
 from ...structure.links import in_logs, power_link
-from ..conjugate.families import Gamma, prior_of
-from ..contract import Conditional, Noise, Problem, Step
+from ..conjugate.families import Gamma, gamma_moment, prior_of
+from ..contract import Conditional, Moments, Noise, Problem, Step
 from ..natural_step import NaturalStep
 from .conditioning import Conditioned
 from .hoisting import Gram
+from .layout import Layout
+from .moments import normal_moments
 
 
-def _column_powers(gram: Gram, scale: Expr, sign: int) -> np.ndarray | None:
+def _column_powers(gram: Gram, scale: Expr, sign: float) -> np.ndarray | None:
     """d, if every entry has the power of p that it implies."""
     if (link := power_link(gram.atoms, scale)) is None:
         return None
@@ -39,6 +43,18 @@ def _column_powers(gram: Gram, scale: Expr, sign: int) -> np.ndarray | None:
         (1 + wanted[where], found) for wanted, (where, found) in zip(expected, map(entries, tables))
     )
     return d if all(np.allclose(*each, rtol=0, atol=1e-12) for each in pairs) else None
+
+
+def scaling_powers(layout: Layout, node: Node, sign: float) -> np.ndarray | None:
+    """d, if the latent is p ** sign for a precision p that scales the whole block."""
+    outside = layout.outside.terms
+    if layout.dense or any(node.name in guard.symbols for t in outside for guard in t.guards):
+        return None
+    logs, log = in_logs([term.log_density for term in outside], node.value)
+    degree = Degrees.of_blocks([log.symbols])
+    if any(degree(each)[0] > 1 for each in logs):
+        return None
+    return _column_powers(Gram(layout.sparse, layout.size), node.value, sign)
 
 
 class CommonScale:
@@ -59,18 +75,13 @@ class CommonScale:
     @classmethod
     def of(cls, problem: Problem, block: Conditioned) -> "CommonScale | None":
         layout, graph = block.direct.layout, problem.graph
-        terms, outside = problem.touching(layout.chart.free), layout.outside.terms
+        terms = problem.touching(layout.chart.free)
         for node in (graph[name] for name in problem.latents if name in block.reads):
-            family = (prior_of(node) or [None])[0] if not node.shape and not layout.dense else None
+            family = (prior_of(node) or [None])[0] if not node.shape else None
             others = [term for term in problem.touching([node.name]) if term not in terms]
             if not isinstance(family, Gamma) or len(others) != 1 or others[0].guards:
                 continue
-            if any(node.name in guard.symbols for term in outside for guard in term.guards):
-                continue
-            logs, log = in_logs([term.log_density for term in outside], node.value)
-            degree = Degrees.of_blocks([log.symbols])
-            powers = _column_powers(Gram(layout.sparse, layout.size), node.value, family.power)
-            if powers is not None and all(degree(each)[0] <= 1 for each in logs):
+            if (powers := scaling_powers(layout, node, family.power)) is not None:
                 return cls(block, [*(graph[name] for name in layout.chart.free), node], powers)
         return None
 
@@ -83,7 +94,9 @@ class CommonScale:
         solution, energy = direct.solve(point, batch)
         energy, outside = energy - solution.drop + solution.rounding, layout.outside(point, batch)
         # In r = p / (p at the reference), the marginal is height * r^gain * exp(-r * energy).
-        gain = layout.outside(self._at(rest, self._reference * np.e**sign, batch), batch) - outside
+        gain = (
+            layout.outside(self._at(rest, self._reference * math.e**sign, batch), batch) - outside
+        )
         gain = gain - (0.5 + self._powers).sum()
         shape, rate = self._prior(rest, batch).T
         rate = rate * self._reference**sign
@@ -103,7 +116,19 @@ class CommonScale:
             log_block = -(white**2).sum(axis=0) / 2 - log_width - log_jacobian
             return values | {self._name: scale}, log_scale + log_block
 
-        return Conditional(outside + solution.log_width + log_z - log_prior_z, draw)
+        def moments() -> Moments:
+            def of_r(power: float) -> np.ndarray:
+                return gamma_moment(shape + gain, rate + energy, power)[0]
+
+            found = normal_moments(lambda w: layout.natural(point, solution.at(w))[0], layout.size)
+            found = {name: (mean, of_r(-1) * variance) for name, (mean, variance) in found.items()}
+            spread = of_r(2 * sign) - of_r(sign) ** 2
+            return found | {self._name: (self._reference * of_r(sign), self._reference**2 * spread)}
+
+        # The formulas need a block whose mean does not move with the scale.
+        is_plain = not (self._powers.any() or layout.chart.changes)
+        log_marginal = outside + solution.log_width + log_z - log_prior_z
+        return Conditional(log_marginal, draw, moments if is_plain else None)
 
     def near(self, rest: Values) -> "CommonScale":
         """Evaluated at a typical value of the scale, where the block is framed well."""

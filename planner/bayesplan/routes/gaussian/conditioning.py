@@ -9,53 +9,22 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from bayesplan_backends.arrays import Array
-from bayesplan_backends.expressions import evaluate
 
 from ...errors import ModelError
 from ...graph import Values
 from ...graph.charts import element_name
-from ...structure import forms
-from ...structure.forms import OFFSET
 from ..contract import Conditional, Noise, Step
-from . import dense_rows
 from .anchored import Anchor, anchored_seconds
 from .elimination import EPSILON, Direct, integrated
 from .frame import Frame
 from .layout import Layout
+from .residuals import whitened_rows
 from .standardised import Standardised
 from .systems import Plain
 
 TOLERANCE = 1e-7
 """The rounding error, in log density, above which a better frame is sought."""
 MAX_TURNED = 200
-
-
-def _whitened_jacobian(layout: Layout, point: dict[str, np.ndarray]) -> sparse.csc_array | None:
-    """J with Q = J'J at one point, if the energy is a sum of squares."""
-    size, blocks = layout.size, []
-    origin = {k: v[0] for k, v in layout.unflattened(np.zeros((size, 1))).items()}
-    for left, right, (source, index, factor) in layout.sparse:
-        if not len(forms.columns_of([left])) or not len(forms.columns_of([right])):
-            continue
-        weights = factor * evaluate(source, point)[index]
-        if left is not right or weights.min() < 0:
-            return None
-        total = sparse.csr_array((len(weights), size))
-        for piece in left:
-            atoms = evaluate(piece.source, point)[piece.atom] * (piece.column != OFFSET)
-            total += sparse.csr_array(piece.matrix) @ forms.one_a_row(
-                atoms, piece.column % size, size
-            )
-        blocks.append(forms.rescaled(total, np.sqrt(weights)))
-    for product in layout.dense:
-        weights = evaluate(dense_rows.weights(product), point)
-        if not product.is_square or weights.min() < 0:
-            return None
-        narrow = evaluate(dense_rows.linearised(product.left, layout.wide, {})[0], point | origin)
-        wide = np.flatnonzero(layout.is_dense)
-        widen = forms.one_a_row(np.ones(len(wide)), wide, size)
-        blocks.append(sparse.csr_array(narrow * np.sqrt(weights)[:, None]) @ widen)
-    return sparse.vstack([sparse.csr_array((1, size)), *blocks], format="csc")
 
 
 def _orthogonalising(layout: Layout, jacobian: sparse.csc_array, frame: Frame) -> Frame:
@@ -142,10 +111,8 @@ class Conditioned:
         point = {name: rest[name][0] for name in self.reads}
         frame = replace(direct.frame or Frame(np.zeros(layout.size), point), point=point)
         mean, offset, collinear = _errors(direct, rest)
-        if (
-            not collinear < TOLERANCE
-            and (jacobian := _whitened_jacobian(layout, point)) is not None
-        ):
+        if not collinear < TOLERANCE and (rows := whitened_rows(layout, point)) is not None:
+            jacobian = rows[:, :-1]
             frame = _orthogonalising(layout, jacobian, frame)
             direct = Direct(layout, frame)
             mean, offset, collinear = _errors(direct, rest)

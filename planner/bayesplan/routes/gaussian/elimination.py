@@ -16,6 +16,7 @@ from . import dense_rows
 from .frame import Frame
 from .hoisting import Gram, SparseProduct
 from .layout import Layout
+from .moments import normal_moments
 
 MAX_DENSE_ELEMENTS = 5e7
 EPSILON = float(np.finfo(float).eps)
@@ -72,12 +73,21 @@ def integrated(layout: Layout, rest: Values, solution: Solution, energy: Array) 
     # Rounding counts against a point, so that no chain is drawn to where the digits run out.
     lowest = energy - solution.drop + solution.rounding
 
-    def draw(noise: Noise, count: int) -> tuple[Values, Array]:
-        x, white = solution.draw(noise, count)
-        values, log_jacobian = layout.natural(rest, x)
+    def at(white: Array) -> tuple[Values, Array]:
+        values, log_jacobian = layout.natural(rest, solution.at(white))
         return values, -(white**2).sum(axis=0) / 2 - solution.log_width - log_jacobian
 
-    return Conditional(layout.outside(rest, len(energy)) - lowest + solution.log_width, draw)
+    size, batch = len(solution.pull), len(energy)
+    conditional = Conditional(
+        layout.outside(rest, batch) - lowest + solution.log_width,
+        lambda noise, count: at(noise.standard_normal((size, count))),
+    )
+    if "log space" in layout.chart.changes:  # the one change of coordinates that is not affine
+        return conditional
+    return conditional._replace(
+        moments=lambda: normal_moments(lambda white: at(white)[0], size),
+        peak=lambda: at(np.zeros((size, batch))),
+    )
 
 
 class Direct:

@@ -13,7 +13,7 @@ from bayesplan_backends.threads import slices
 
 from ...graph import Density, Values
 from ...graph.laws import numpyro_alone
-from ...planning import Part, Refusal
+from ...planning import Part, Refused
 from ...planning.schedule import SAMPLER_NAMES, Sampler
 from ...routes import Conditional, Offer
 from ...routes.contract import Geometry, Step
@@ -22,10 +22,6 @@ from .session import Session
 from .starts import Survey
 
 _CHECKED = 2000
-
-
-class Refused(Exception):
-    """The argument is the refusal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +46,8 @@ DELTA_STEP = 1e-3
 
 
 def _refused(grounds: str) -> Refused:
-    remedies = ("Leave out `sampler`, for draws from the true posterior.",)
-    return Refused(
-        Refusal(premise="approximation_unavailable", grounds=(grounds,), remedies=remedies)
-    )
+    remedy = "Leave out `sampler`, for draws from the true posterior."
+    return Refused("approximation_unavailable", [grounds], remedy)
 
 
 def gaussian(part: Part, found: Survey, method: Sampler, session: Session) -> Mode:
@@ -106,7 +100,9 @@ def gaussian_draws(
         Weights.of(ratios).tail_index,
         {key: value[0] for key, value in part.locate(fit.point[None])[0].items()},
         fit.root**2 if fit.root.ndim == 1 else fit.root @ fit.root.T,
-        fit.log_mass + size * np.log(2 * np.pi) / 2 if part.sampler == "laplace" else None,
+        fit.log_mass + part.log_constant + size * np.log(2 * np.pi) / 2
+        if part.sampler == "laplace"
+        else None,
         None if steps is None else part.locate(fit.coloured(steps))[0],
     )
     points = np.stack([fit.coloured(rng.standard_normal((session.draws, size))) for rng in streams])

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
+import jax
 import numpy as np
 from scipy.special import softmax
 
+from bayesplan_backends.ledger import key_of
 from bayesplan_backends.samplers import independence
 from bayesplan_backends.samplers.independence import BURN_IN, Walk, Weights
 from bayesplan_backends.samplers.modes import Mode, by_differences, ranked
@@ -32,20 +34,30 @@ def _walks(
     draws, workers = session.judged_draws, session.workers
     is_joint = thinning == 1 and part.block_seconds > DEAR
     joint = joint_proposer(part, proposal, session) if is_joint else None
-    store = storage(part, session.chains, BURN_IN + draws) if joint else {}
+    store = storage(part, session, session.chains, BURN_IN + draws) if joint else {}
     workers.begin("sampling", session.chains * (BURN_IN + draws) * thinning)
 
+    fitted = jax.tree.leaves([proposal.centre, proposal.scale, proposal.components])
+    purposes = [(NAME, part.problem.latents, k, thinning) for k in range(session.chains)]
+    keys = [key_of(session.seed, purpose, draws, *fitted) for purpose in purposes]
+
     def chain(number: int) -> Walk:
-        rng = session.rng(NAME, part.problem.latents, number, thinning)
+        if entry := workers.ledger.read(keys[number]):
+            for name, values in store.items():
+                values[number] = entry.pop(f"block {name}")
+            return Walk(**entry)
+        rng = session.rng(*purposes[number])
         alone = partial(part.target.at, workers=workers, threaded=False)
         evaluate = partial(joint.heights, store, number, rng) if joint else alone
         walk = independence.walk(proposal, rng, draws, thinning, evaluate)
         for values in store.values():
             for draw in np.flatnonzero(walk.kept != BURN_IN + np.arange(draws)):
                 values[number, BURN_IN + draw] = values[number, walk.kept[draw]]
+        own = {f"block {name}": values[number] for name, values in store.items()}
+        workers.ledger.write(keys[number], lambda: vars(walk) | own, finished=True)
         return walk
 
-    walks = workers.map(chain, range(session.chains))
+    walks = workers.map(chain, workers.ledger.due(keys, are_long=True))
     stats = {
         "lp": np.stack([each.log_density[each.kept] for each in walks]),
         "acceptance_rate": np.stack([each.moved for each in walks]),
@@ -91,7 +103,7 @@ def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | N
         with session.phase("diagnostics"):
             weights, verdict = Weights.of(ratios), judge(chains, part, NAME)
         if weights.is_sound and not verdict.faults:
-            return Outcome(part, chains, verdict)
+            return Outcome(part, chains, verdict, ratios)
         fault = " and ".join(verdict.faults) if weights.is_sound else str(weights)
         points = np.vstack([each.proposed for each in walks])
         if _found_another_mode(part, survey, points[ratios.argmax()], session):

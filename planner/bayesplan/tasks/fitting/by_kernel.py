@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesplan_backends.samplers import kernels
+from bayesplan_backends.samplers.log import Length
 from bayesplan_backends.samplers.metric import Metric, rank_for
-from bayesplan_backends.samplers.running import Length, Runner, Setting
+from bayesplan_backends.samplers.running import Runner, Setting, Unfinished
 from bayesplan_backends.samplers.target import Chains
 from bayesplan_backends.samplers.warmup import PILOTS, Warm, warm_up
 
@@ -64,23 +65,23 @@ def launch_from(part: Part, survey: Survey, session: Session) -> Launch:
     return Launch(Metric.from_root(best.point, best.root, rank), np.array(points), misfit)
 
 
-def _kernel(part: Part, launch: Launch) -> kernels.Kernel:
+def _kernel(part: Part, launch: Launch, session: Session) -> kernels.Kernel:
     if stepped := part.stepped:
         return kernels.with_whole_numbers(
             part.target.log_density, part.dimension, stepped.low, stepped.high
         )
     if part.style == "gibbs":
-        return kernels.hmc_gibbs(PartBlock(part, launch.points[0]))
+        return kernels.hmc_gibbs(PartBlock(part, launch.points[0], session.keeps))
     if part.sampler == "random_walk":
         return kernels.random_walk(part.target.log_density, part.dimension)
     algorithm = "HMC" if part.sampler == "hmc" else "NUTS"
     return kernels.hamiltonian(part.target.log_density, part.dimension, algorithm)
 
 
-def _runner(part: Part, launch: Launch) -> Runner:
+def _runner(part: Part, launch: Launch, session: Session) -> Runner:
     try:
         with numpyro_alone():
-            return Runner(_kernel(part, launch), launch.metric)
+            return Runner(_kernel(part, launch, session), launch.metric)
     except (NotImplementedError, ValueError) as error:
         if not any(word in str(error).lower() for word in ("jvp", "differentiat", "transpose")):
             raise
@@ -92,7 +93,7 @@ class _Run:
 
     def __init__(self, part: Part, launch: Launch, session: Session) -> None:
         with session.phase("compilation"):
-            self.runner = _runner(part, launch)
+            self.runner = _runner(part, launch, session)
         self.part, self.session, self.kernel = part, session, self.runner.kernel
         step_size = np.float64(0.1 if launch.misfit == math.inf else part.dimension**-0.25)
         self.warm = Warm(Setting(launch.metric, step_size, np.float64(0)), launch.points)
@@ -136,9 +137,15 @@ class _Run:
         streams = self._streams(session.chains, "draws", warm.steps, thinning)
         with session.phase("sampling"):
             setting = warm.setting._replace(acceptance=np.float64(0))
-            chains = self.runner.run(setting, starts, streams, length, session.workers)
+            try:
+                chains = self.runner.run(setting, starts, streams, length, session.workers)
+            except Unfinished as unfinished:
+                if session.latest is None and (chains := unfinished.args[0]):
+                    session.latest = self.part, chains
+                raise
         self._confirm(chains)
         chains = earlier.continued(chains) if earlier else chains
+        session.latest = self.part, chains
         self.warm = warm._replace(points=chains.points[np.arange(PILOTS) % session.chains, -1])
         with session.phase("diagnostics"):
             tuning = {

@@ -66,6 +66,8 @@ class Outcome(NamedTuple):
     part: Part
     chains: Chains
     verdict: Convergence
+    log_ratios: np.ndarray | None = None
+    """Of the density to a proposal, at independent draws from that proposal."""
 
 
 def judge(chains: Chains, part: Part, sampler: str) -> Convergence:
@@ -78,7 +80,7 @@ def judge(chains: Chains, part: Part, sampler: str) -> Convergence:
     is_smooth, count = worst < smooth, chains.stats["lp"].size
     found = diagnose(chains.points[..., worst])
     rhat = np.where(np.isnan(found.rhat), np.where(is_smooth, np.inf, 1.0), found.rhat)
-    bulk, tail = (np.where(np.isnan(ess), ~is_smooth * count, ess) for ess in found[1:])
+    bulk, tail = (np.where(np.isnan(ess), ~is_smooth * count, ess) for ess in found[1:3])
     firsts = [each.reshape(*each.shape[:2], -1)[..., :1] for each in chains.blocks.values()]
     return Convergence(
         variables=part.sampled,

@@ -13,10 +13,11 @@ from ...routes import Conditional
 from .session import Session
 
 
-def storage(part: Part, *shape: int, sampled: bool = False) -> Values:
+def storage(part: Part, session: Session, *shape: int, sampled: bool = False) -> Values:
     """Empty arrays for the solved latents, or for the sampled ones."""
     graph = part.problem.graph
-    nodes = [graph[name] for name in part.problem.latents if (name in part.sampled) == sampled]
+    names = (name for name in part.problem.latents if (name in part.sampled) == sampled)
+    nodes = [graph[name] for name in names if session.keeps(name)]
     return {node.name: np.empty((*shape, *node.shape), node.value.dtype) for node in nodes}
 
 
@@ -25,18 +26,20 @@ def draw_into(
 ) -> None:
     for block in blocks:
         for name, values in block.draw(rng, rows.stop - rows.start)[0].items():
-            store[name][chain, rows] = values
+            if name in store:
+                store[name][chain, rows] = values
 
 
 def located(part: Part, points: np.ndarray, session: Session) -> Values:
     """The sampled latents at (chain, draw, dimension) points."""
     chains, draws, _ = points.shape
-    store = storage(part, chains, draws, sampled=True)
+    store = storage(part, session, chains, draws, sampled=True)
     pieces = slices(draws, batch_size(part.target.elements if part.placed else part.dimension))
 
     def job(where: tuple[int, slice]) -> None:
-        for name, values in part.locate(points[where])[0].items():
-            store[name][where] = values
+        values, _ = part.locate(points[where])
+        for name in store:
+            store[name][where] = values[name]
 
     session.workers.map(job, [(chain, rows) for chain in range(chains) for rows in pieces])
     return store
@@ -45,8 +48,8 @@ def located(part: Part, points: np.ndarray, session: Session) -> Values:
 def draw_back(part: Part, points: np.ndarray, session: Session) -> Values:
     """For (chain, draw, dimension) points."""
     chains, draws, dimension = points.shape
-    store = storage(part, chains, draws)
-    size = part.problem.graph.size(store)
+    store = storage(part, session, chains, draws)
+    size = part.problem.graph.size(set(part.problem.latents) - set(part.sampled))
     pieces = slices(draws, batch_size(part.target.elements if dimension else 4 * size))
     session.workers.begin("drawing blocks", chains * draws)
     fixed = None if dimension else part.given({}, 1)  # nothing varies: factorise once
@@ -61,6 +64,6 @@ def draw_back(part: Part, points: np.ndarray, session: Session) -> Values:
         draw_into(store, chain, rows, blocks, rng)
         session.workers.advance(count)
 
-    if part.offers:
+    if store:
         session.workers.map(job, [(chain, rows) for chain in range(chains) for rows in pieces])
     return store

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesplan_backends.threads import Workers
+
 from ...graph import Values
 from ...planning import Part
 from ...planning.schedule import GAUSSIAN_APPROXIMATIONS
@@ -87,18 +89,25 @@ def _completed(part: Part, points: np.ndarray, blocks: Values, session: Session)
 
 
 def _from_chains(outcome: Outcome, session: Session) -> Fit:
-    part, chains, verdict = outcome
+    part, chains, verdict, _ = outcome
 
     def requested(arrays: Values) -> Values:
         kept = slice(None, None, session.judged_draws // session.draws)
         return {name: array[:, kept][:, : session.draws] for name, array in arrays.items()}
 
     points = requested({"": chains.points})[""]
-    return Fit(
-        _completed(part, points, requested(chains.blocks), session),
-        requested(chains.stats),
-        verdict,
-    )
+    blocks = requested({k: array for k, array in chains.blocks.items() if session.keeps(k)})
+    return Fit(_completed(part, points, blocks, session), requested(chains.stats), verdict)
+
+
+def salvaged(session: Session) -> Fit:
+    """What the latest chains had drawn when the run was interrupted. The session shrinks to it."""
+    assert session.latest is not None
+    (part, chains), session.workers = session.latest, Workers()
+    session.chains, session.draws = len(chains.points), min(chains.points.shape[1], session.draws)
+    kept = (k for k in chains.blocks if session.keeps(k))
+    blocks = {name: chains.blocks[name][:, : session.draws] for name in kept}
+    return Fit(_completed(part, chains.points[:, : session.draws], blocks, session), {})
 
 
 def fit(part: Part, session: Session) -> Fit:
@@ -113,18 +122,19 @@ def fit(part: Part, session: Session) -> Fit:
     if part.sampler == "nested_laplace":
         session.events.append("Found no latent Gaussian block to approximate, so sampled exactly.")
         part = replace(part, sampler="auto")
-    return _checked(part, session, may_refit=True)
+    return _from_chains(sampled(part, session), session)
 
 
-def _checked(part: Part, session: Session, *, may_refit: bool) -> Fit:
+def sampled(part: Part, session: Session, *, may_refit: bool = True) -> Outcome:
+    """Chains of the latents that no route takes, with the routes checked where those went."""
     outcome = _chains(part, session)
     with session.phase("diagnostics"):
         lapse = None if outcome.verdict.faults else inaccuracy(outcome)
     if lapse is None:
-        return _from_chains(outcome, session)
+        return outcome
     part = replace(outcome.part.near(lapse.point), non_centred=None)
     if may_refit and part.offers != outcome.part.offers:
         session.events.append(f"{lapse.description} It was centred there and run again.")
-        return _checked(part, session, may_refit=False)
+        return sampled(part, session, may_refit=False)
     session.events.append(f"{lapse.description} It was dropped, and its latents were sampled.")
-    return fit(part.unsolved(), session)
+    return sampled(part.unsolved(), session)

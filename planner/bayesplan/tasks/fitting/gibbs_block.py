@@ -1,5 +1,7 @@
 """A part's exact blocks as the Gibbs step of HMCGibbs."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -31,7 +33,8 @@ class KeyNoise:
 
 
 class PartBlock:
-    def __init__(self, part: Part, near: np.ndarray) -> None:
+    def __init__(self, part: Part, near: np.ndarray, keeps: Callable[[str], bool]) -> None:
+        self._keeps = keeps
         self._part, self._density = part, Density(part.problem.terms)
         rest, _ = part.locate(near[None])
         self._steps = [offer.elimination.step(rest) for offer in part.offers]
@@ -57,7 +60,9 @@ class PartBlock:
         return rest, blocks, log_jacobian
 
     def values(self, point: Array, state: Array) -> Values:
-        return {name: value[0] for name, value in self._latents(point, state)[1].items()}
+        """Of a latent that is not kept, one element: a failed solve shows there as NaN."""
+        blocks = self._latents(point, state)[1]
+        return {k: v[0] if self._keeps(k) else v.ravel()[:1] for k, v in blocks.items()}
 
     def log_density(self, point: Array, state: Array) -> Array:
         rest, blocks, log_jacobian = self._latents(point, state)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesplan_backends.samplers.target import Chains
 from bayesplan_backends.threads import Workers
 
+from ...planning import Part
 from ...planning.schedule import Sampler
 
 MIN_DRAWS = 500
@@ -27,9 +29,13 @@ class Session:
     max_seconds: float
     workers: Workers
     start: Sampler | None = None
+    keep: frozenset[str] | None = None
+    """The latents whose draws are wanted, if not all."""
     seconds: dict[str, float] = field(default_factory=dict)
     events: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    latest: tuple[Part, Chains] | None = None
+    """The draws to hand over if the run is interrupted."""
     began: float = field(default_factory=time.perf_counter)
 
     @property
@@ -39,6 +45,9 @@ class Session:
     @property
     def seconds_left(self) -> float:
         return self.max_seconds - (time.perf_counter() - self.began)
+
+    def keeps(self, name: str) -> bool:
+        return self.keep is None or name in self.keep
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """A stream that depends on the seed and the purpose alone, never on scheduling."""

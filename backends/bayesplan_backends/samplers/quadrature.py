@@ -1,0 +1,36 @@
+"""Many one-dimensional integrals at once, each on a grid fitted to its own peak."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .target import finite_or_lowest
+
+_SPACING = 0.25
+_GRID = np.arange(-16, 17) * _SPACING
+"""Nodes lie at the sinh of these, in sds: close together at the peak, and far out in the tails."""
+
+
+def log_integrals(
+    heights: Callable[[np.ndarray], np.ndarray], start: np.ndarray, *, normal: bool
+) -> np.ndarray:
+    """The log of the integral of exp(heights), elementwise. `normal` says they are quadratic."""
+    centre, width = start, np.ones(start.shape)
+    for _ in range(25):
+        low, middle, high = (heights(centre + k * width / 2) for k in (-1, 0, 1))
+        slope, curvature = high - low, 4 * (2 * middle - low - high)
+        is_peaked = np.isfinite(curvature) & (curvature > 0)
+        factor = np.where(np.isfinite(curvature), 2.0, 0.1)
+        factor = np.where(is_peaked, np.clip(curvature**-0.5, 1e-3, 30), factor)
+        step = np.where(is_peaked, slope / curvature, np.nan_to_num(np.sign(slope)))
+        if normal and ((np.abs(np.log(factor)) < 3) & is_peaked | np.isnan(middle)).all():
+            return middle + slope * step / 2 + np.log(2 * np.pi * width**2 / curvature) / 2
+        centre, width = centre + np.clip(step, -4, 4) * width, factor * width
+        moving = (np.abs(step) > factor / 2) | (np.abs(np.log(factor)) > 0.4)
+        if not (moving & ~np.isnan(middle)).any():
+            break
+    total = np.full(start.shape, -np.inf)
+    for t in _GRID:
+        height = finite_or_lowest(heights(centre + np.sinh(t) * width))
+        total = np.logaddexp(total, height + np.log(_SPACING * np.cosh(t)))
+    return total + np.log(width)

@@ -1,0 +1,90 @@
+"""Leave-one-out predictive densities, by Pareto-smoothed importance sampling."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesplan_backends.samplers.independence import MAX_PARETO_K, smoothed
+
+from ..graph.data import first_places
+from ..planning.table import listed
+from ..tasks.pointwise import Pointwise
+from .finding import Finding, NotApplicable, Subject
+
+
+class Loo(NamedTuple):
+    """An array holds one value for each row of each observed node, masked rows aside."""
+
+    elpd: np.ndarray
+    pareto_k: np.ndarray
+    fitted: np.ndarray
+    """The same density with the row left in."""
+    sentences: list[str]
+
+    @property
+    def standard_error(self) -> float:
+        return float(self.elpd.std() * np.sqrt(len(self.elpd)))
+
+
+def _row(logs: np.ndarray) -> tuple[float, float, float]:
+    weights, k = smoothed(-logs)
+    is_even = weights.max() + np.log(len(logs)) < np.log(3)  # then k has no tail to describe
+    top = logs.max()
+    shares = np.exp(logs - top)
+    with np.errstate(divide="ignore"):
+        return (
+            np.log(np.exp(weights) @ shares) + top,
+            0 if is_even else k,
+            np.log(shares.mean()) + top,
+        )
+
+
+def _log_likelihood(subject: Subject, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
+    if subject.result.graph is None and name in subject.result.log_likelihood:
+        return subject.result.log_likelihood[name], ()
+    pointwise, draws = Pointwise(subject.graph, subject.graph[name]), subject.shape[1]
+    count = subject.affordable(pointwise.rows.size, 1000)
+    rows = slice(None) if count == draws else np.arange(count) * draws // count
+    return pointwise({k: x[:, rows] for k, x in subject.latents.items()}), pointwise.integrated
+
+
+def leave_one_out(subject: Subject) -> Loo:
+    tables, sentences = [], []
+    if np.prod(subject.shape) < 100:
+        raise NotApplicable("It needs at least 100 draws.")
+    for name in (name for name, node in subject.result.nodes.items() if node.kind == "observed"):
+        logs, integrated = _log_likelihood(subject, name)
+        flat, seen = logs.reshape(np.prod(logs.shape[:2]), -1), ~np.isnan(logs[0, 0])
+        table = [_row(np.ascontiguousarray(flat[:, k])) for k in np.flatnonzero(seen)]
+        tables.append(np.reshape(table, (-1, 3)))
+        if integrated:
+            sentences.append(
+                f"A row of {name} is left out with its own {listed(integrated)}, which is"
+                " integrated out."
+            )
+        unreliable = np.zeros(seen.shape, bool)
+        unreliable[seen] = ~(tables[-1][:, 1] <= MAX_PARETO_K)
+        if unreliable.any():
+            sentences.append(
+                f"Pareto k is above {MAX_PARETO_K} for {name} at {first_places(unreliable)}."
+            )
+    if sum(map(len, tables)) < 2:
+        raise NotApplicable("There are not two observations, so none can be left out.")
+    elpd, pareto_k, fitted = np.vstack(tables).T
+    return Loo(elpd, pareto_k, fitted, sentences)
+
+
+def loo(subject: Subject) -> Finding:
+    found = leave_one_out(subject)
+    figures = {
+        "elpd": found.elpd.sum(),
+        "standard_error": found.standard_error,
+        "p_loo": (found.fitted - found.elpd).sum(),
+        "pareto_k": found.pareto_k.max(),
+    }
+    sentence = (
+        f"Leaving out each of {len(found.elpd):,} rows: "
+        "elpd {elpd:.1f} +- {standard_error:.1f}, {p_loo:.1f} effective parameters, largest Pareto"
+        " k {pareto_k:.2f}.".format(**figures)
+    )
+    return Finding(bool(figures["pareto_k"] <= MAX_PARETO_K), [sentence, *found.sentences], figures)

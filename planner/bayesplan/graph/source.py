@@ -1,0 +1,102 @@
+"""A model function with its arguments, kept so that it can be traced again on other data."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpyro import handlers
+from numpyro.primitives import Messenger
+
+from ..errors import ModelError
+from .data import Input, clean
+
+Built = TypeVar("Built")
+
+
+class Reading(NamedTuple):
+    """The model as a NumPyro function of no arguments."""
+
+    model: Callable[[], Any]
+    inputs: dict[str, Input]
+    declared: Mapping[str, dict[str, Any]] | None = None
+    """The native tracer's nodes in order, with what each says of itself."""
+
+
+class _WithPriors(Messenger):
+    def __init__(self, model: Callable[[], Any], priors: Mapping[str, Any]) -> None:
+        super().__init__(model)
+        self._priors = priors
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "sample" and msg["name"] in self._priors:
+            law, old = self._priors[msg["name"]], msg["fn"]
+            batch = old.shape()[: len(old.shape()) - law.event_dim]
+            msg["fn"] = law.expand(batch).to_event(old.event_dim - law.event_dim)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    readings: Callable[["Source"], Iterator[Reading]]
+    """The front end: the ways to hand the model its arguments, in the order to try them."""
+    model: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    observed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Data that replace those of the named sites."""
+    constants: Mapping[str, Input] = field(default_factory=dict)
+    priors: Mapping[str, Any] = field(default_factory=dict)
+    """Distributions that replace those of the named latents."""
+
+    @property
+    def _parameters(self) -> list[inspect.Parameter]:
+        model = self.model
+        while isinstance(model, Messenger):
+            model = model.fn
+        return list(inspect.signature(model).parameters.values())
+
+    @property
+    def positional(self) -> dict[str, Any]:
+        names = [p.name for p in self._parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        names += [f"argument {k}" for k in range(len(names), len(self.args))]
+        return dict(zip(names, self.args))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """By name, defaults included."""
+        defaults = {p.name: p.default for p in self._parameters if p.default is not p.empty}
+        return defaults | self.positional | dict(self.kwargs)
+
+    def with_data(self, data: Mapping[str, Any], kinds: Mapping[str, str]) -> "Source":
+        """Each name is an argument of the model, or else one of the nodes in `kinds`."""
+        positional, kwargs, arguments = self.positional, dict(self.kwargs), self.arguments
+        observed, constants = dict(self.observed), dict(self.constants)
+        for name, value in data.items():
+            if name in arguments:
+                (positional if name in positional else kwargs)[name] = value
+            elif name not in kinds:
+                names = list(dict.fromkeys([*arguments, *kinds]))[:20]
+                raise ModelError(f"There is no argument or data called {name!r}, only {names}.")
+            elif kinds[name] == "observed":
+                observed[name] = clean(value, name).value
+            else:
+                constants[name] = clean(value, name)
+        args = tuple(positional.values())
+        return replace(self, args=args, kwargs=kwargs, observed=observed, constants=constants)
+
+    def build(self, builder: Callable[[Reading], Built]) -> Built:
+        """What the builder makes of the first reading that it accepts."""
+        failures: list[ModelError] = []
+        for reading in self.readings(self):
+            model = reading.model
+            if self.observed:
+                model = handlers.condition(model, dict(self.observed))
+            if self.priors:
+                model = _WithPriors(model, self.priors)
+            try:
+                return builder(reading._replace(model=model))
+            except ModelError as error:
+                failures.append(error)
+        # A fault found in a model that ran says more than a failure to run it.
+        raise next((error for error in failures if error.__cause__ is None), failures[0])
