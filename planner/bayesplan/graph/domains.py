@@ -11,11 +11,32 @@ from numpyro.distributions import constraints
 
 from bayesplan_backends.expressions import Expr, constant, stage, value_of
 
+from ..distributions.bounded import Bounded
+from ..distributions.censoring import Censored
+from ..distributions.choice import OneOf
 from ..distributions.partly_observed import PartlyObservedNormal
+from ..distributions.supports import ends, has_atoms, is_whole
+from ..distributions.univariate import Univariate
 from ..errors import ModelError
 from .data import first_places
 from .laws import elementwise, family, is_masked, is_real, leaves, mask_of, stage_law, unwrapped
 from .nodes import Node
+
+_NOT_LATENT = {
+    "mixed": (
+        "this {} mixes point masses with a density, which a latent cannot. Sample the base"
+        " distribution and compute the value from it: jnp.clip(x, low, high) for censoring, or x"
+        " times a Bernoulli latent for zeros."
+    ),
+    "listed": (
+        "a latent {} needs whole numbers as its values, fixed or of integer type. Sample an index"
+        " from dist.Categorical(weights / weights.sum()) and use jnp.asarray(values)[index]."
+    ),
+    "open": (
+        "a bound of this {} is infinite, and a latent needs it finite for every element or for"
+        " none. Pass None for an open side, and split the latent by which bounds it has."
+    ),
+}
 
 
 def _counted(node: Node) -> np.ndarray:
@@ -41,6 +62,8 @@ def _complain(node: Node, good: np.ndarray, values: np.ndarray, what: str, cure:
 
 def _described(constraint: constraints.Constraint) -> str:
     constraint = elementwise(constraint)
+    if isinstance(constraint, OneOf):
+        return "one of its `values`"
     bounds = [getattr(constraint, side, None) for side in ("lower_bound", "upper_bound")]
     low, high = (b if isinstance(b, int | float | np.number) else None for b in bounds)
     kind = "a whole number" if constraint.is_discrete else "a number"
@@ -49,6 +72,8 @@ def _described(constraint: constraints.Constraint) -> str:
     if low is not None and bounds[1] is None:
         inclusive = constraint.is_discrete or isinstance(constraint, constraints.greater_than_eq)
         return f"{kind} {'of at least' if inclusive else 'above'} {low:g}"
+    if high is not None and bounds[0] is None:
+        return f"{kind} of at most {high:g}"
     name = type(constraint).__name__.lstrip("_")
     return {"Real": "finite", "Boolean": "0 or 1"}.get(name, f"within its {name} constraint")
 
@@ -57,6 +82,8 @@ def _parameters(law: dist.Distribution) -> Iterator[tuple[str, Any, constraints.
     law = unwrapped(law)
     for name, constraint in law.arg_constraints.items():
         value = vars(law).get(name)
+        if name == "mean" and isinstance(law, dist.NegativeBinomial2):  # it keeps only a rate
+            value = stage_law(lambda each: each.mean, law)
         is_array = isinstance(value, Expr | np.ndarray | np.number | int | float)
         if is_array and not constraints.is_dependent(constraint):
             yield name, value, constraint
@@ -97,6 +124,56 @@ def _parameter_guards(node: Node) -> Iterator[Expr]:
         _complain(node, good, array, what, "Correct the value, or mask those elements.")
 
 
+def _bound_conditions(law: dist.Distribution) -> dict[str, Any]:
+    """What the bounds of a law, and of those that it is built on, must satisfy."""
+    base = vars(law).get("base_dist")
+    found = _bound_conditions(base) if isinstance(base, dist.Distribution) else {}
+    what = f"`low` of {type(law).__name__} must be below `high`"
+    if isinstance(law, Bounded):
+        return found | law.conditions()
+    if isinstance(law, dist.DiscreteUniform):
+        is_whole = (law.low % 1 == 0) & (law.high % 1 == 0)
+        return {f"{what} or equal to it, and both whole numbers": (law.low <= law.high) & is_whole}
+    if isinstance(law, dist.Uniform | dist.TwoSidedTruncatedDistribution):
+        return found | {what: law.low < law.high}
+    return found
+
+
+def _has_bounds(law: Any) -> bool:
+    return isinstance(law, dist.Distribution) and (
+        "high" in vars(law) or _has_bounds(vars(law).get("base_dist"))
+    )
+
+
+def _check_bounds(node: Node) -> None:
+    """Bounds that move with the latents need no guard: they leave no value in the support."""
+    if not _has_bounds(node.law):
+        return
+    for what, holds in stage_law(_bound_conditions, unwrapped(node.law)).items():
+        if holds.is_constant:
+            good = value_of(holds)
+            _complain(node, good, good[..., None], f"{what}, but is not", "Correct the bounds.")
+
+
+def _check_latent(node: Node) -> None:
+    """Samplers move through a density or through whole numbers, and some laws have neither."""
+
+    def faults(law: dist.Distribution) -> dict[str, Any]:
+        if not law.support.is_discrete and has_atoms(law):
+            return {"mixed": True}
+        if not is_whole(law):
+            if law.support.is_discrete:
+                return {"listed": True}
+            return {"open": sum(jnp.isinf(end).sum() for end in ends(law) if end is not None) > 0}
+        return {}
+
+    if not isinstance(unwrapped(node.law), Univariate):
+        return
+    for fault, found in stage_law(faults, unwrapped(node.law)).items():
+        if found.is_constant and value_of(found):
+            raise ModelError(_NOT_LATENT[fault].format(family(node.law)), node.name)
+
+
 def _support_guards(node: Node) -> Iterator[Expr]:
     base = unwrapped(node.law)
     if node.kind == "observed" and node.value.is_constant:
@@ -124,10 +201,12 @@ def _support_guards(node: Node) -> Iterator[Expr]:
         return
     try:
         allowed = f": each must be {_described(base.support)}"
-    except TypeError:  # its bounds are computed from the parameters
+    except (TypeError, AttributeError, ValueError):  # its bounds are computed from the parameters
         allowed = ""
     what = f"the observations are outside the support of {family(node.law)}"
     cure = f"Correct or mask them, or choose another distribution{allowed}."
+    if isinstance(base, Censored):
+        cure += " Record a censored value as its bound, with np.clip(values, low, high)."
     _complain(node, value_of(holds), value_of(node.value), what, cure)
 
 
@@ -136,4 +215,7 @@ def checked_guards(node: Node) -> tuple[Expr, ...]:
     if node.law is None:
         return ()
     guards = () if node.kind == "factor" else tuple(_parameter_guards(node))
+    _check_bounds(node)
+    if node.kind == "latent":
+        _check_latent(node)
     return (*guards, *_support_guards(node))
