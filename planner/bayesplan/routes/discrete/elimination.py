@@ -5,7 +5,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 
 from bayesplan_backends.arrays import Array, is_traced, namespace
 from bayesplan_backends.expressions import (
@@ -15,40 +14,24 @@ from bayesplan_backends.expressions import (
     seconds,
     stage,
     substitute,
-    value_of,
     widest,
 )
 from bayesplan_backends.solvers.tables import IMPOSSIBLE, Summation, Tables, stacked_tables
 
 from ...graph import Density, Node, Term, Values
-from ...graph.laws import elementwise, stage_law, unwrapped
 from ...structure.dependence import Dependence
 from ..contract import Conditional, Noise, Step
 from ..natural_step import NaturalStep, unflattened
+from .codes import Code, code_of
 from .tabulating import tabulated
 
 _CELL_SECONDS = 1.2e-8
 
 
-def bounds(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
-    """The lowest and highest value of each element, if these are finite and fixed."""
-
-    def limits(law: Any, value: Any) -> Any:
-        support = elementwise(unwrapped(law).support)
-        is_boolean = isinstance(support, type(dist.constraints.boolean))
-        if not is_boolean and not isinstance(support, dist.constraints.integer_interval):
-            return None
-        pair: Any = (0, 1) if is_boolean else (support.lower_bound, support.upper_bound)
-        if node.in_scan:  # its parameters are stacked along another axis
-            pair = tuple(
-                jnp.reshape(x, jnp.shape(x) + (1,) * (value.ndim - jnp.ndim(x))) for x in pair
-            )
-        return [jnp.broadcast_to(each, value.shape).astype(int).ravel() for each in pair]
-
-    found = stage_law(limits, node.law, node.value)
-    if found is None or not all(each.is_constant for each in found):
-        return None
-    return value_of(found[0]), value_of(found[1])
+def bounds(node: Node) -> Code | None:
+    """The range of each element, if it is finite and fixed."""
+    code = code_of(node)
+    return code if code and code.is_finite else None
 
 
 class SummedOut:
@@ -56,11 +39,13 @@ class SummedOut:
 
     def __init__(self, nodes: Sequence[Node], limits: Sequence[Any], terms: Sequence[Term]) -> None:
         self._nodes, names = nodes, {node.name for node in nodes}
-        self._lowest, highest = map(np.concatenate, zip(*limits))
-        states = highest - self._lowest + 1
+        self._lowest = np.concatenate([code.low for code in limits]).astype(int)
+        states = np.concatenate([code.high for code in limits]).astype(int) - self._lowest + 1
+        self._decoders = {n.name: code.decode for n, code in zip(nodes, limits) if code.decode}
         densities = [term.log_density for term in terms]
         guards = [guard for term in terms for guard in term.guards]
         densities += [stage(_log_of, guard) for guard in guards if guard.symbols & names]
+        densities = _of_codes(densities, nodes, limits)
         outside = [Term("", constant(0.0), tuple(g for g in guards if not g.symbols & names))]
         dependence, pools, parts, size = Dependence([node.value for node in nodes]), [], [], 0
         free: list[np.ndarray] = []
@@ -96,7 +81,9 @@ class SummedOut:
         def draw(noise: Noise, count: int) -> tuple[Values, Array]:
             uniform = noise.random((len(self._lowest), count))
             states, log_probability = self._summation.backward(conditionals, uniform)
-            return unflattened(self._nodes, states.T + self._lowest), log_probability
+            drawn = unflattened(self._nodes, states.T + self._lowest)
+            decoded = {name: decode(drawn[name]) for name, decode in self._decoders.items()}
+            return drawn | decoded, log_probability
 
         free = namespace(free).where(free > IMPOSSIBLE / 2, free, -np.inf)
         return Conditional(total + free + self._outside(rest, batch), draw)
@@ -112,5 +99,13 @@ def _log_of(condition: Any) -> Any:
     return jnp.where(condition, 0.0, -jnp.inf)
 
 
-def _at_lowest(nodes: Sequence[Node], limits: Sequence[Any]) -> dict[str, Expr]:
-    return {node.name: constant(low.reshape(node.shape)) for node, (low, _) in zip(nodes, limits)}
+def _of_codes(densities: list[Expr], nodes: Sequence[Node], codes: Sequence[Code]) -> list[Expr]:
+    """The densities with each latent's symbol standing for its codes."""
+    pairs = [(node.value, node.name, code) for node, code in zip(nodes, codes)]
+    values = {name: stage(code.decode, x) for x, name, code in pairs if code.decode}
+    allowed = [stage(_log_of, stage(code.allows, x)) for x, _, code in pairs if code.allows]
+    return [*(substitute(densities, values) if values else densities), *allowed]
+
+
+def _at_lowest(nodes: Sequence[Node], codes: Sequence[Code]) -> dict[str, Expr]:
+    return {n.name: constant(c.low.astype(int).reshape(n.shape)) for n, c in zip(nodes, codes)}
