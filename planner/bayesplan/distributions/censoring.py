@@ -1,7 +1,9 @@
 """A law whose values beyond a bound are recorded as that bound."""
 
+import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -13,8 +15,14 @@ from .inversion import inverse
 from .logarithms import Tails, chosen
 from .quadrature import Rule, atoms, joined, rule_for
 from .sampling import by_inversion, has_table
-from .supports import log_density, real
+from .supports import NEGATIVE_BINOMIALS, known, log_density, parameter
 from .tails import edges, log_tails
+
+_DEAR_TAILS = (
+    *(dist.Gamma, dist.Chi2, dist.StudentT, dist.Poisson, *NEGATIVE_BINOMIALS),
+    *(dist.BinomialProbs, dist.BinomialLogits),
+)
+"""Their tails cost a quadrature each, so they are computed only for the values that need them."""
 
 
 class Censored(Bounded):
@@ -33,16 +41,33 @@ class Censored(Bounded):
     def _limits(self) -> tuple[Any, Any]:
         return -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
 
+    def _at_bound(self, density: Any, value: Any, bound: Any, side: int) -> Any:
+        """`density`, with the mass at and beyond the bound wherever `value` is that bound."""
+        base, given, fixed = self.base_dist, known(value), known(bound)
+        is_shared = math.prod(base.batch_shape) == 1 and jnp.size(bound) == 1
+        if given is None or fixed is None or is_shared or type(base) not in _DEAR_TAILS:
+            beyond = log_tails(base, bound, strict=side == 1)[side]
+            return jnp.where(value == bound, beyond, density)
+        shape = density.shape
+        rows = np.flatnonzero(np.broadcast_to(given == fixed, shape))
+        if not len(rows):
+            return density
+        base, bound = jax.tree.map(
+            lambda a: jnp.broadcast_to(a, shape).ravel()[rows], (base, bound)
+        )
+        source = np.arange(density.size)
+        source[rows] = density.size + np.arange(len(rows))
+        beyond = log_tails(base, bound, strict=side == 1)[side]
+        return jnp.concatenate([density.ravel(), beyond])[source].reshape(shape)
+
     def log_prob(self, value: Any) -> Any:
-        value, base = real(value), self.base_dist
-        density = log_density(base, value)
-        if self.low is not None:
-            density = jnp.where(value == self.low, log_tails(base, self.low)[0], density)
-        if self.high is not None:
-            beyond = log_tails(base, self.high, strict=True)[1]
-            beyond = beyond if self.low is None else jnp.where(self.low == self.high, 0.0, beyond)
-            density = jnp.where(value == self.high, beyond, density)
-        return self._batched(jnp.where(self._holds(value), density, -jnp.inf))
+        value = parameter(value)
+        density = self._batched(log_density(self.base_dist, value))
+        for side, bound in enumerate((self.low, self.high)):
+            density = density if bound is None else self._at_bound(density, value, bound, side)
+        if self.low is not None and self.high is not None:
+            density = jnp.where(self.low == self.high, 0.0, density)
+        return jnp.where(self._holds(value), density, -jnp.inf)
 
     def log_tails(self, x: Any, strict: bool) -> Tails:
         low, high = self._limits()

@@ -13,7 +13,7 @@ from jax.scipy.special import erfinv
 from .logarithms import LOG_HALF, Tails, chosen, from_one
 from .special import normal_inverse, odds_tails
 from .supports import bare, ends, is_whole, limits, log_density, real
-from .tails import log_tails
+from .tails import is_tabulated, log_tails
 
 _REACH = 705.0
 """The largest exponent tried."""
@@ -141,6 +141,9 @@ def _searched(law: Any, target: Any) -> Any:
     return jax.lax.while_loop(lambda s: (s[2] - s[1] > 1).any() & (s[3] < 1e33), narrowed, state)[2]
 
 
+_COMPILED = {search: jax.jit(search) for search in (_searched, _solved)}
+
+
 def has_formula(law: dist.Distribution) -> bool:
     """Whether its inverse needs no search."""
     while hasattr(law, "inverse") and hasattr(law, "base_dist"):
@@ -158,7 +161,9 @@ def inverse(law: dist.Distribution, at: Tails) -> Any:
     elif type(law) in _INVERSES:
         x = _INVERSES[type(law)](law, from_one(_smaller(at), at[0] < at[1]))
     else:
-        x = (_searched if is_whole(law) else _solved)(law, at[0] - at[1])
+        search = _searched if is_whole(law) else _solved
+        # Compiled once for each family and shape, where a bare loop would be at every call.
+        x = (_COMPILED[search] if is_tabulated(law) else search)(law, at[0] - at[1])
     low, high = limits(law)
     x = jnp.where(is_least, low, jnp.where(is_most, high, x))
     return jnp.where(jnp.isnan(at[0] + at[1]), jnp.nan, x)

@@ -34,11 +34,12 @@ class Rule(NamedTuple):
     def normalised(self) -> "Rule":
         return self.reweighted(-log_total(self.log_weights))
 
+    @jax.jit
     def moments(self) -> tuple[Any, Any]:
-        weights = jnp.exp(self.normalised().log_weights)
-        points = jnp.where((weights > 0) & jnp.isfinite(self.points), self.points, 0.0)
-        mean = (weights * points).sum(axis=0)
-        return mean, ((jnp.exp(self.normalised().log_weights / 2) * (points - mean)) ** 2).sum(0)
+        roots = jnp.exp(self.normalised().log_weights / 2)  # a far point's square may overflow
+        points = jnp.where((roots > 0) & jnp.isfinite(self.points), self.points, 0.0)
+        mean = (roots**2 * points).sum(axis=0)
+        return mean, ((roots * (points - mean)) ** 2).sum(axis=0)
 
 
 def joined(*rules: Rule) -> Rule:
@@ -86,6 +87,8 @@ def rule_for(law: dist.Distribution, low: Any, high: Any, rank: int) -> Rule:
     middle = chosen(is_split, (LOG_HALF, LOG_HALF), part_way(first, last, (LOG_HALF, LOG_HALF)))
     shares = leading(_SHARES[0], rank), leading(_SHARES[1], rank)
     halves = [(first, middle), (middle, last)]
-    at = joined(*(Rule(*part_way(*half, shares)) for half in halves))
+    parts = zip(*(part_way(*half, shares) for half in halves))
+    lower, upper = (jnp.concatenate(jnp.broadcast_arrays(*each)) for each in parts)
     weights = [leading(_LOG_WEIGHTS, rank) + between(*half) for half in halves]
-    return joined(Rule(inverse(law, at), joined(*(Rule(w, w) for w in weights)).log_weights))
+    log_weights = jnp.concatenate(jnp.broadcast_arrays(*weights))
+    return joined(Rule(inverse(law, (lower, upper)), log_weights))

@@ -26,7 +26,7 @@ def _normal_beyond(z: Any) -> Any:
     """log P(Z > z), for z that is not far below 0."""
     is_far = z > 25
     far, near = jnp.where(is_far, z, 25.0), jnp.where(is_far, 0.0, z)
-    series, step = 1.0, 1 / far**2
+    series, step = jnp.ones(()), 1 / far**2
     for odd in (13, 11, 9, 7, 5, 3, 1):
         series = 1 - odd * step * series
     logarithm = jnp.log(jnp.where(is_far, series / far, 0.5 * erfc(near * 0.5**0.5)))
@@ -81,8 +81,8 @@ def _steps(sign: Any, slope: Any, curvature: Any) -> tuple[Any, Any]:
 def gamma_tails(a: Any, x: Any) -> Tails:
     """Of Gamma(a, 1) at x >= 0, integrated in log x.
 
-    The lower tail uses P(a, x) = x^a e^-x / Gamma(a + 1) + P(a + 1, x), which decays quickly however
-    small a is.
+    The lower tail uses P(a, x) = x^a e^-x / Gamma(a + 1) + P(a + 1, x), which decays quickly
+    however small a is.
     """
     is_zero = x <= 0
     x = jnp.where(is_zero, 1.0, jnp.minimum(x, 1e300))

@@ -8,6 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import xlog1py
 from numpyro.distributions import constraints
+from numpyro.distributions.discrete import ZeroInflatedLogits, ZeroInflatedProbs
 
 from bayesplan_backends.arrays import namespace
 
@@ -18,6 +19,7 @@ NEGATIVE_BINOMIALS = (
     *(dist.GammaPoisson, dist.NegativeBinomial2),
     *(dist.NegativeBinomialProbs, dist.NegativeBinomialLogits),
 )
+NUMPYRO_ZERO_INFLATED = (ZeroInflatedProbs, ZeroInflatedLogits, dist.ZeroInflatedPoisson)
 
 
 def known(value: Any) -> np.ndarray | None:
@@ -125,8 +127,8 @@ def log_density(law: dist.Distribution, value: Any) -> Any:
     if type(law) in NEGATIVE_BINOMIALS:
         density = _negative_binomial(law, x)
     elif type(law) is dist.BetaBinomial:
-        shapes = map(real, (law.concentration1, law.concentration0, law.total_count))
-        density = beta_binomial_density(*shapes, x)  # type: ignore[call-arg]
+        a, b, n = map(real, (law.concentration1, law.concentration0, law.total_count))
+        density = beta_binomial_density(a, b, n, x)
     else:
         density = law.log_prob(x.astype(int) if is_whole(law) else x)
     return jnp.where(inside, density, -jnp.inf)

@@ -14,6 +14,7 @@ from .logarithms import LOG_HALF, Tails, chosen, complement, from_one, log_add, 
 from .special import beta_tails, gamma_tails, normal_tails, odds_tails, student_tails
 from .supports import (
     NEGATIVE_BINOMIALS,
+    NUMPYRO_ZERO_INFLATED,
     bare,
     beta_binomial_density,
     ends,
@@ -139,6 +140,11 @@ def _beta_binomial(law: Any, k: Any) -> Tails:
     return from_one(jnp.where(lower < upper, lower, upper), lower < upper)
 
 
+def _zero_inflated(law: Any, k: Any) -> Tails:
+    outer = jnp.where(k < 0, *log_tails(law.base_dist, k))
+    return from_one(tails_of(real(law.gate))[1] + outer, k < 0)
+
+
 def _by_own_cdf(law: Any, x: Any) -> Tails:
     if (tails := _by_summation(law, x)) is not None:
         return tails
@@ -180,6 +186,7 @@ _TAILS: dict[type, Callable[[Any, Any], Tails]] = {
         (dist.GeometricProbs, dist.GeometricLogits), lambda d, k: _upper((k + 1) * _chances(d)[1])
     ),
     **dict.fromkeys((dist.CategoricalProbs, dist.CategoricalLogits), _categorical),
+    **dict.fromkeys(NUMPYRO_ZERO_INFLATED, _zero_inflated),
     dist.BetaBinomial: _beta_binomial,
     dist.DiscreteUniform: lambda d, k: tails_of((k + 1 - d.low) / (d.high + 1 - d.low)),
 }
@@ -187,9 +194,10 @@ _TAILS: dict[type, Callable[[Any, Any], Tails]] = {
 
 
 def is_tabulated(law: dist.Distribution) -> bool:
-    """Whether its tails are sure to be known."""
-    while hasattr(law, "log_tails") and hasattr(law, "base_dist"):
-        law = law.base_dist
+    """Whether its tails are sure to be known, and it is safe to treat as a pytree."""
+    is_built = hasattr(law, "log_tails") or type(law) in NUMPYRO_ZERO_INFLATED
+    if is_built and hasattr(law, "base_dist"):
+        return is_tabulated(bare(law.base_dist))
     return type(law) in _TAILS or hasattr(law, "log_tails")
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
 from .bounded import Bounded, tighter
@@ -33,9 +34,9 @@ class Truncated(Bounded):
             points = leading(points, len(self.batch_shape))
             return log_total(jnp.where(self._holds(points), log_density(base, points), -jnp.inf))
         least, start = known(ends(base)[0]), known(first)
-        is_fixed = self.is_whole and self.high is None and least is not None and start is not None
-        if is_fixed and (start == least + 1).all():  # type: ignore[operator]
-            return complement(log_density(base, least))
+        is_open = self.is_whole and self.high is None
+        if is_open and least is not None and start is not None and np.all(start == least + 1):
+            return complement(log_density(base, least))  # only one value is lost
         return between(*self._edges())
 
     def log_prob(self, value: Any) -> Any:

@@ -19,7 +19,7 @@ from .tails import edges, log_tails
 from .univariate import Univariate, as_base, ranked
 
 
-class _WithZeros(Univariate):
+class WithZeros(Univariate):
     """Away from zero, the density is the base's times a weight."""
 
     arg_constraints: ClassVar = {"p_zero": constraints.unit_interval}
@@ -105,13 +105,13 @@ class _WithZeros(Univariate):
         return self._batched(weight * (variance(base) + (1 - weight) * mean(base) ** 2))
 
 
-class ZeroInflated(_WithZeros):
+class ZeroInflated(WithZeros):
     """See `zero_inflated`."""
 
     _use, _keeps_zeros = "zero_inflated", True
 
 
-class Hurdle(_WithZeros):
+class Hurdle(WithZeros):
     """See `hurdle`."""
 
     _use, _keeps_zeros = "hurdle", False

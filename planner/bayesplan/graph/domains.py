@@ -15,8 +15,9 @@ from ..distributions.bounded import Bounded
 from ..distributions.censoring import Censored
 from ..distributions.choice import OneOf
 from ..distributions.partly_observed import PartlyObservedNormal
-from ..distributions.supports import ends, has_atoms, is_whole
+from ..distributions.supports import NUMPYRO_ZERO_INFLATED, ends, has_atoms, is_whole, limits
 from ..distributions.univariate import Univariate
+from ..distributions.zeros import WithZeros
 from ..errors import ModelError
 from .data import first_places
 from .laws import elementwise, family, is_masked, is_real, leaves, mask_of, stage_law, unwrapped
@@ -27,6 +28,11 @@ _NOT_LATENT = {
         "this {} mixes point masses with a density, which a latent cannot. Sample the base"
         " distribution and compute the value from it: jnp.clip(x, low, high) for censoring, or x"
         " times a Bernoulli latent for zeros."
+    ),
+    "spike": (
+        "this {} has no fixed upper bound, so it cannot be summed out, and steps between counts"
+        " would miss its zeros. Give it one with truncated(law, high=...), or write it as a count"
+        " times a Bernoulli latent."
     ),
     "listed": (
         "a latent {} needs whole numbers as its values, fixed or of integer type. Sample an index"
@@ -132,8 +138,8 @@ def _bound_conditions(law: dist.Distribution) -> dict[str, Any]:
     if isinstance(law, Bounded):
         return found | law.conditions()
     if isinstance(law, dist.DiscreteUniform):
-        is_whole = (law.low % 1 == 0) & (law.high % 1 == 0)
-        return {f"{what} or equal to it, and both whole numbers": (law.low <= law.high) & is_whole}
+        integral = (law.low % 1 == 0) & (law.high % 1 == 0)
+        return {f"{what} or equal to it, and both whole numbers": (law.low <= law.high) & integral}
     if isinstance(law, dist.Uniform | dist.TwoSidedTruncatedDistribution):
         return found | {what: law.low < law.high}
     return found
@@ -155,22 +161,29 @@ def _check_bounds(node: Node) -> None:
             _complain(node, good, good[..., None], f"{what}, but is not", "Correct the bounds.")
 
 
+def _has_spike(law: Any) -> bool:
+    return isinstance(law, (WithZeros, *NUMPYRO_ZERO_INFLATED)) or (
+        isinstance(law, Bounded) and _has_spike(law.base_dist)
+    )
+
+
 def _check_latent(node: Node) -> None:
     """Samplers move through a density or through whole numbers, and some laws have neither."""
 
     def faults(law: dist.Distribution) -> dict[str, Any]:
         if not law.support.is_discrete and has_atoms(law):
             return {"mixed": True}
-        if not is_whole(law):
-            if law.support.is_discrete:
-                return {"listed": True}
-            return {"open": sum(jnp.isinf(end).sum() for end in ends(law) if end is not None) > 0}
-        return {}
+        if is_whole(law):
+            low, high = limits(law)
+            return {"spike": jnp.any((low <= 0) & jnp.isinf(high))} if _has_spike(law) else {}
+        if law.support.is_discrete:
+            return {"listed": True}
+        return {"open": sum(jnp.isinf(end).sum() for end in ends(law) if end is not None) > 0}
 
-    if not isinstance(unwrapped(node.law), Univariate):
+    if not isinstance(unwrapped(node.law), (Univariate, *NUMPYRO_ZERO_INFLATED)):
         return
     for fault, found in stage_law(faults, unwrapped(node.law)).items():
-        if found.is_constant and value_of(found):
+        if value_of(found) if found.is_constant else fault == "spike":
             raise ModelError(_NOT_LATENT[fault].format(family(node.law)), node.name)
 
 
