@@ -14,12 +14,14 @@ PROBABILITIES = np.array([1e-6, 1e-4, 0.013, 0.21, 0.45, 0.52, 0.77, 0.98, 1 - 1
 DRAWS = 4000
 ROUGH_BETA = abs(jax.scipy.special.betaln(3.0, 9.0) + np.log(495)) > 1e-10
 """In JAX 0.10, which costs NumPyro's own negative binomial and beta-binomial four digits."""
+OPTIONS = {"xla_backend_optimization_level": 0, "xla_cpu_experimental_ynn_fusion_type": ""}
+if jax.__version_info__ < (0, 11):
+    OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
 def quickly(function, *args):
     """Traced, as in a user's compiled code, but without the time that optimising takes."""
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-    return jax.tree.map(np.asarray, jax.jit(function).lower(*args).compile(options)(*args))
+    return jax.tree.map(np.asarray, jax.jit(function).lower(*args).compile(OPTIONS)(*args))
 
 
 def has_moments(name):
