@@ -42,13 +42,15 @@ def _plain(law: Any) -> Rival:
 
 
 def _truncated(law: Any, low: float, high: float) -> Rival:
-    first, last = law.cdf(low - hasattr(law.dist, "pmf")), law.cdf(high)
-    return Rival(
-        lambda x: np.where(
-            (x >= low) & (x <= high), _log_density(law)(x) - np.log(last - first), -np.inf
-        ),
-        lambda: law.ppf(RNG.uniform(first, last, SIZE)),
-    )
+    def ends() -> tuple[Any, Any]:
+        return law.cdf(low - hasattr(law.dist, "pmf")), law.cdf(high)
+
+    def density(x: np.ndarray) -> np.ndarray:
+        first, last = ends()
+        inside = (x >= low) & (x <= high)
+        return np.where(inside, _log_density(law)(x) - np.log(last - first), -np.inf)
+
+    return Rival(density, lambda: law.ppf(RNG.uniform(*ends(), SIZE)))
 
 
 def _censored(law: Any, high: float) -> Rival:
