@@ -230,7 +230,7 @@ def test_parameters_of_different_ranks_line_up_in_a_scan():
 )
 def test_a_law_that_cannot_be_a_latent_says_what_to_write(make, cure):
     with pytest.raises(bp.ModelError, match=f"'x'.*{cure}"):
-        bp.from_numpyro(lambda: sample("x", make()))
+        bp.compile(bp.from_numpyro(lambda: sample("x", make())))
 
 
 @pytest.mark.parametrize(

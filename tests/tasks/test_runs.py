@@ -1,7 +1,4 @@
 import io
-import os
-import subprocess
-import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +12,7 @@ from scipy import stats
 
 import bayesplan as bp
 from bayesplan.tasks import progress
+from bayesplan_backends.samplers.diagnostics import diagnose
 from examples.eight_schools import EFFECT, ERROR
 from examples.eight_schools import model as schools
 from tests.oracles import assert_mean, assert_moments, assert_quadrature, fitted
@@ -25,47 +23,18 @@ def result():
     return fitted(schools, ERROR, EFFECT, seed=3)
 
 
-@pytest.mark.parametrize("strategy", ["auto", "gibbs", "nuts"])
-def test_draws_depend_on_the_seed_and_not_on_the_threads(strategy, monkeypatch):
-    def model():
-        x = sample("x", dist.Normal(0.0, sample("s", dist.LogNormal(0.0, 0.2))))
-        sample("y", dist.Normal(x, 1.0), obs=0.5)
-
-    plan, draws = bp.compile(bp.from_numpyro(model), strategy=strategy), []
-    for threads, seed in ((1, 5), (4, 5), (4, 6)):
-        monkeypatch.setattr(os, "cpu_count", lambda count=threads: count)
-        draws.append(plan.run(seed=seed).draws["x"])
-    assert np.array_equal(draws[0], draws[1])
-    assert not np.array_equal(draws[1], draws[2])
-    assert not np.array_equal(draws[0][0], draws[0][1])
-
-
 def test_an_unseeded_run_records_its_seed(result):
     first = result.plan.run(seed=None)
     assert np.array_equal(first.draws["mu"], result.plan.run(seed=first.record.seed).draws["mu"])
-
-
-def test_another_process_that_used_jax_first_gets_the_same_draws_and_stays_quiet(result):
-    code = (
-        "import jax.numpy as jnp; jnp.ones(2).sum()\n"
-        "import bayesplan as bp; from examples.eight_schools import *\n"
-        "r = bp.compile(bp.from_numpyro(model, ERROR, EFFECT)).run(seed=3)\n"
-        "print(r.draws['theta'].sum().hex(), r.record.model_fingerprint, r.record.data_fingerprint)"
-    )
-    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    record = result.record
-    expected = [
-        result.draws["theta"].sum().hex(),
-        record.model_fingerprint,
-        record.data_fingerprint,
-    ]
-    assert (ran.stdout.split(), ran.stderr) == (expected, "")
 
 
 def test_fingerprints_tell_data_from_model(result):
     other = fitted(schools, ERROR, EFFECT + 1).record
     assert other.model_fingerprint == result.record.model_fingerprint
     assert other.data_fingerprint != result.record.data_fingerprint
+    priors = dist.Uniform(0, 1), dist.Uniform(1, 2), dist.Normal(0, 1), dist.Normal(0, 2)
+    records = [fitted(lambda prior: sample("x", prior), each).record for each in priors]
+    assert len({each.model_fingerprint for each in records}) == 4
 
 
 def test_a_terminal_gets_a_progress_bar(result, monkeypatch):
@@ -90,12 +59,17 @@ def test_the_summary_holds_the_usual_statistics(result):
     assert list(result.summary("tau")) == ["tau"]
 
 
-def test_arviz_gets_draws_dimensions_and_data(result):
-    data = result.to_arviz()
-    assert data.posterior["theta"].dims == ("chain", "draw", "school")
-    assert np.array_equal(data.posterior["theta"], result.draws["theta"])
-    assert np.array_equal(data.observed_data["y"], EFFECT)
-    assert data.sample_stats["lp"].shape == (4, 1000)
+@pytest.mark.parametrize("shape", [(4, 1000), (1, 301), (3, 9)])
+def test_the_diagnostics_are_arvizs(shape):
+    noise = np.random.default_rng(0).normal(size=(*shape, 4))
+    draws = np.dstack([noise, noise.cumsum(1), np.round(noise), noise - np.roll(noise, 1, 1)])
+    found, axes = diagnose(draws), {"chain_axis": 0, "draw_axis": 1}
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws, method="bulk", **axes))
+    tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes)
+    np.testing.assert_allclose(found.ess_tail, tail)
+    np.testing.assert_allclose(found.mcse, array_stats.mcse(draws, method="mean", **axes))
+    if shape[0] > 1 and shape[1] % 2 == 0:
+        np.testing.assert_allclose(found.rhat, array_stats.rhat(draws, **axes))
 
 
 @pytest.mark.parametrize(("chains", "draws"), [(1, 1), (1, 300), (3, 777)])

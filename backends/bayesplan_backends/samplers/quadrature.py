@@ -16,18 +16,25 @@ def log_integrals(
 ) -> np.ndarray:
     """The log of the integral of exp(heights), elementwise. `normal` says they are quadratic."""
     centre, width = start, np.ones(start.shape)
-    for _ in range(25):
-        low, middle, high = (heights(centre + k * width / 2) for k in (-1, 0, 1))
+    level = finite_or_lowest(heights(centre))
+    for _ in range(40):
+        low, middle, high = heights(centre - width / 2), level, heights(centre + width / 2)
         slope, curvature = high - low, 4 * (2 * middle - low - high)
         is_peaked = np.isfinite(curvature) & (curvature > 0)
         factor = np.where(np.isfinite(curvature), 2.0, 0.1)
         factor = np.where(is_peaked, np.clip(curvature**-0.5, 1e-3, 30), factor)
         step = np.where(is_peaked, slope / curvature, np.nan_to_num(np.sign(slope)))
-        if normal and ((np.abs(np.log(factor)) < 3) & is_peaked | np.isnan(middle)).all():
+        if normal and ((np.abs(np.log(factor)) < 3) & is_peaked | np.isinf(middle)).all():
             return middle + slope * step / 2 + np.log(2 * np.pi * width**2 / curvature) / 2
-        centre, width = centre + np.clip(step, -4, 4) * width, factor * width
+        # A step stands only if it climbs; otherwise the next one is tried from closer in.
+        trial = centre + np.clip(step, -4, 4) * width
+        reached = finite_or_lowest(heights(trial))
+        climbs = reached >= level - 0.1
+        factor = np.where(climbs, factor, np.minimum(factor, 0.3))
+        centre, level = np.where(climbs, trial, centre), np.where(climbs, reached, level)
+        width = width * factor
         moving = (np.abs(step) > factor / 2) | (np.abs(np.log(factor)) > 0.4)
-        if not (moving & ~np.isnan(middle)).any():
+        if not (moving & np.isfinite(middle)).any():
             break
     total = np.full(start.shape, -np.inf)
     for t in _GRID:

@@ -39,8 +39,8 @@ def _scores(
     steps = [Step(node) for node in sites if not reads(node.law).isdisjoint(coordinates.names)]
     terms, weights = [], {}
     for k, step in enumerate(steps):
-        node, is_whole = step.node, step.law.support.is_discrete
-        value = symbol(f"\0value {k}", node.shape, np.dtype(int) if is_whole else step.dtype)
+        node = step.node
+        value = symbol(f"\0value {k}", node.shape, node.value.dtype)
         weights[k] = symbol(
             f"\0weight {k}", node.shape[: len(node.shape) - unwrapped(node.law).event_dim]
         )

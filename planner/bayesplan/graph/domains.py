@@ -15,34 +15,10 @@ from ..distributions.bounded import Bounded
 from ..distributions.censoring import Censored
 from ..distributions.choice import OneOf
 from ..distributions.partly_observed import PartlyObservedNormal
-from ..distributions.supports import NUMPYRO_ZERO_INFLATED, ends, has_atoms, is_whole, limits
-from ..distributions.univariate import Univariate
-from ..distributions.zeros import WithZeros
 from ..errors import ModelError
 from .data import first_places
 from .laws import elementwise, family, is_masked, is_real, leaves, mask_of, stage_law, unwrapped
 from .nodes import Node
-
-_NOT_LATENT = {
-    "mixed": (
-        "this {} mixes point masses with a density, which a latent cannot. Sample the base"
-        " distribution and compute the value from it: jnp.clip(x, low, high) for censoring, or x"
-        " times a Bernoulli latent for zeros."
-    ),
-    "spike": (
-        "this {} has no fixed upper bound, so it cannot be summed out, and steps between counts"
-        " would miss its zeros. Give it one with truncated(law, high=...), or write it as a count"
-        " times a Bernoulli latent."
-    ),
-    "listed": (
-        "a latent {} needs whole numbers as its values, fixed or of integer type. Sample an index"
-        " from dist.Categorical(weights / weights.sum()) and use jnp.asarray(values)[index]."
-    ),
-    "open": (
-        "a bound of this {} is infinite, and a latent needs it finite for every element or for"
-        " none. Pass None for an open side, and split the latent by which bounds it has."
-    ),
-}
 
 
 def _counted(node: Node) -> np.ndarray:
@@ -161,32 +137,6 @@ def _check_bounds(node: Node) -> None:
             _complain(node, good, good[..., None], f"{what}, but is not", "Correct the bounds.")
 
 
-def _has_spike(law: Any) -> bool:
-    return isinstance(law, (WithZeros, *NUMPYRO_ZERO_INFLATED)) or (
-        isinstance(law, Bounded) and _has_spike(law.base_dist)
-    )
-
-
-def _check_latent(node: Node) -> None:
-    """Samplers move through a density or through whole numbers, and some laws have neither."""
-
-    def faults(law: dist.Distribution) -> dict[str, Any]:
-        if not law.support.is_discrete and has_atoms(law):
-            return {"mixed": True}
-        if is_whole(law):
-            low, high = limits(law)
-            return {"spike": jnp.any((low <= 0) & jnp.isinf(high))} if _has_spike(law) else {}
-        if law.support.is_discrete:
-            return {"listed": True}
-        return {"open": sum(jnp.isinf(end).sum() for end in ends(law) if end is not None) > 0}
-
-    if not isinstance(unwrapped(node.law), (Univariate, *NUMPYRO_ZERO_INFLATED)):
-        return
-    for fault, found in stage_law(faults, unwrapped(node.law)).items():
-        if value_of(found) if found.is_constant else fault == "spike":
-            raise ModelError(_NOT_LATENT[fault].format(family(node.law)), node.name)
-
-
 def _support_guards(node: Node) -> Iterator[Expr]:
     base = unwrapped(node.law)
     if node.kind == "observed" and node.value.is_constant:
@@ -229,6 +179,4 @@ def checked_guards(node: Node) -> tuple[Expr, ...]:
         return ()
     guards = () if node.kind == "factor" else tuple(_parameter_guards(node))
     _check_bounds(node)
-    if node.kind == "latent":
-        _check_latent(node)
     return (*guards, *_support_guards(node))

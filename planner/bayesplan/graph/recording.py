@@ -16,6 +16,7 @@ from numpyro.primitives import Messenger
 
 from bayesplan_backends.expressions import Expr, stage, symbol
 
+from ..distributions.supports import is_whole
 from ..errors import ModelError
 from .data import Input, clean, inputs_behind, widened
 from .laws import elementwise, filled, leaves, map_leaves, numpyro_alone, unwrapped
@@ -42,6 +43,17 @@ _CURES = {
         " and compute sizes from the data with NumPy"
     ),
 }
+
+
+MAX_NODES = 5000
+
+
+def too_many_nodes(name: str) -> ModelError:
+    return ModelError(
+        f"the model has more than {MAX_NODES:,} nodes. In place of a Python loop, declare one node"
+        " for the whole array, in a plate or a scan.",
+        name,
+    )
 
 
 def explained(error: Exception, node: str | None = None, after: str | None = None) -> ModelError:
@@ -72,6 +84,8 @@ class _Watcher(Messenger):
         if name in self.seen:
             raise ModelError("the name is used twice. In a loop, write f'name_{i}'.", name)
         self.seen[msg["name"]] = None
+        if len(self.seen) > MAX_NODES:
+            raise too_many_nodes(msg["name"])
         value = msg["value"]
         is_clean = type(value) is np.ndarray and value.dtype in (np.float64, np.int64)
         if msg.get("is_observed") and not (is_clean or isinstance(value, jax.Array | int | float)):
@@ -104,7 +118,8 @@ def _placeholder(opened: Mapping[str, bool], site: dict[str, Any]) -> Any:
     if isinstance(unwrapped(law), dist.Delta):
         raise ModelError("a Delta latent has no density. Use numpyro.deterministic.", name)
     base = elementwise(law.support)
-    dtype = int if base.is_discrete else complex if base is dist.constraints.complex else float
+    is_count = is_whole(unwrapped(law))
+    dtype = int if is_count else complex if base is dist.constraints.complex else float
     shape = law.shape(site["kwargs"]["sample_shape"])
     if site["is_observed"] and opened[name]:
         shape = jnp.broadcast_shapes(shape, jnp.shape(site["value"]))

@@ -18,7 +18,7 @@ from .data import Input, clean
 from .handles import Handle, Plate, open_plates
 from .laws import leaves, numpyro_alone
 from .nodes import Graph, Kind
-from .recording import explained
+from .recording import MAX_NODES, explained, too_many_nodes
 from .source import Reading, Source
 
 Plates = Plate | Sequence[Plate] | None
@@ -51,6 +51,8 @@ def _model(name: str) -> _Model:
         raise ModelError("declared outside a trace. Call bp.trace(model, *args).", name)
     if name in model.declarations or name in model.plates:
         raise ModelError("the name is used twice. In a loop, write f'name_{i}'.", name)
+    if len(model.declarations) >= MAX_NODES:
+        raise too_many_nodes(name)
     return model
 
 

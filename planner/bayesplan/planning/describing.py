@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import get_args
 
 from .aim import Aim
 from .choosing import estimates
 from .parts import Part
-from .schedule import SAMPLED, SAMPLER_NAMES, Block, Cost, Execution
+from .schedule import SAMPLED, SAMPLER_NAMES, Block, Cost, Drawing, Execution
 
 
 def _sampler_name(part: Part) -> str:
@@ -35,7 +36,8 @@ def _description(part: Part) -> str:
 
 
 def execution_of(part: Part, aim: Aim) -> Execution:
-    variables, seconds = part.problem.latents, estimates(part)
+    variables = part.problem.latents
+    seconds = estimates(part) if part.sampler in get_args(Drawing) else {}
     text = aim.described(part, _description(part))
     return Execution(variables=variables, style=part.style, description=text, seconds=seconds)
 

@@ -11,6 +11,7 @@ from bayesplan_backends.expressions import value_of
 from bayesplan_backends.samplers import independence
 from bayesplan_backends.samplers.target import Target
 
+from ..errors import ModelError
 from ..graph import Coordinates, Density, Values
 from ..routes import Conditional, Elimination, Offer, Problem
 from ..routes.contract import Placement, Reshaping
@@ -131,7 +132,10 @@ class Part:
     def near(self, point: np.ndarray) -> "Part":
         """The same part, its exact blocks at their most accurate around one point."""
         values, _ = self.locate(point[None])
-        moved = [offer.elimination.near(values) for offer in self.offers]
+        try:
+            moved = [offer.elimination.near(values) for offer in self.offers]
+        except ModelError:  # proper when planned, so it is this point that is degenerate
+            return self
         if all(new is offer.elimination for new, offer in zip(moved, self.offers)):
             return self
         offers = (replace(offer, elimination=new) for new, offer in zip(moved, self.offers))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..graph import Graph
 from ..graph.density import components, fitting_terms
 from ..graph.outline import outlines
+from ..graph.samplable import check_samplable
 from ..routes import Decline, Problem
 from ..structure.probes import judge_claims
 from .aim import Aim
@@ -16,12 +17,14 @@ from .parts import Part
 from .points import sound_points
 from .schedule import (
     Refusal,
+    Refused,
     Sampler,
     Schedule,
     Strategy,
 )
 from .table import listed
 
+MAX_ELEMENTS = 20_000_000
 MAX_PARTS = 4
 """Smaller independent parts beyond this many are fitted together."""
 
@@ -82,6 +85,14 @@ def _left_discrete(graph: Graph, declined: Sequence[Decline]) -> Refusal:
 def make_schedule(
     graph: Graph, strategy: Strategy, sampler: Sampler, aim: Aim | None = None
 ) -> tuple[Schedule, tuple[Part, ...]]:
+    if (size := graph.size(graph.latents)) > MAX_ELEMENTS:
+        raise Refused(
+            "too_large",
+            [f"The latents have {size:,} elements; the limit is {MAX_ELEMENTS:,}."],
+            "Coarsen the model, or compress its data in batches with bp.compress.",
+        )
+    for name in graph.latents:
+        check_samplable(graph[name])
     aim, terms = aim or Aim(), tuple(fitting_terms(graph))
     declined: list[Decline] = []
     whole = Problem(graph, graph.latents, terms, sound_points(graph, terms))

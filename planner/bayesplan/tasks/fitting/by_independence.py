@@ -12,7 +12,7 @@ from bayesplan_backends.samplers import independence
 from bayesplan_backends.samplers.independence import BURN_IN, Walk, Weights
 from bayesplan_backends.samplers.modes import Mode, by_differences, ranked
 from bayesplan_backends.samplers.proposal import Proposal
-from bayesplan_backends.samplers.target import Chains
+from bayesplan_backends.samplers.target import Chains, batch_size
 
 from ...planning import Part
 from .convergence import Outcome, judge
@@ -78,6 +78,19 @@ def _found_another_mode(part: Part, survey: Survey, start: np.ndarray, session: 
     return any(mode is each for mode in survey.modes for each in new)
 
 
+def _note_undefined(part: Part, walk: Walk, session: Session) -> None:
+    """A NaN counts as zero density. NUTS shows that as divergences; here nothing else would."""
+    lost = walk.proposed[~np.isfinite(walk.log_density)]
+    if len(lost) > 0.005 * len(walk.proposed):
+        lost = lost[: min(batch_size(part.target.elements), 16)]
+        values = part.rest.by_term(part.locate(lost)[0], len(lost))
+        session.warnings += [
+            f"The density of {term.node!r} is NaN near the draws, and counted as zero there."
+            for term, each in zip(part.rest.terms, values)
+            if np.isnan(each).mean() > 0.5
+        ]
+
+
 def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | None:
     """None if it hands over."""
     modes, longer = survey.modes, 1
@@ -103,6 +116,7 @@ def by_independence(part: Part, survey: Survey, session: Session) -> Outcome | N
         with session.phase("diagnostics"):
             weights, verdict = Weights.of(ratios), judge(chains, part, NAME)
         if weights.is_sound and not verdict.faults:
+            _note_undefined(part, walks[0], session)
             return Outcome(part, chains, verdict, ratios)
         fault = " and ".join(verdict.faults) if weights.is_sound else str(weights)
         points = np.vstack([each.proposed for each in walks])

@@ -15,8 +15,8 @@ from ...routes.contract import Moments
 from .session import Session
 from .starts import survey
 
-_FAR = 12.0
-"""In unconstrained units: a factor of 160,000 towards a bound."""
+_REACHES = np.array([3.0, 6.0, 12.0])
+"""Towards a bound, in unconstrained units: by factors of 20 to 160,000."""
 _STEP = 0.01
 
 
@@ -39,12 +39,13 @@ def _at_bounds(part: Part, mode: Mode, session: Session) -> dict[int, float]:
     is_bounded = np.repeat([c.natural is not c.free for c in charts], [c.free.size for c in charts])
     found = {}
     for k in np.flatnonzero(is_bounded).tolist():
-        trials = mode.point + np.outer([-_FAR, _FAR], np.arange(part.dimension) == k)
+        outward = _REACHES * (1 if mode.point[k] > 0 else -1)
+        trials = mode.point + np.outer(outward, np.arange(part.dimension) == k)
         gains = part.target.at(trials, session.workers) - mode.log_density
         if gains.max() > 1:
             raise no_mode(f"The density grows without limit as {part.element(k)} nears its bound.")
-        if gains.max() > -1e-6:
-            found[k] = trials[gains.argmax() if np.ptp(gains) > 1e-6 else int(mode.point[k] > 0), k]
+        if gains[0] > -1e-3:
+            found[k] = trials[gains.argmax(), k]
     return found
 
 

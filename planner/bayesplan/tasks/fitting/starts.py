@@ -50,8 +50,10 @@ def _climbed(part: Part, session: Session) -> Survey:
     evaluations = 15 * modes.stencil_size(target.dimension) if by_differences else 900
     # A marginal of scales rarely has false modes; a model with no structure often has.
     budget = 0.5 if part.offers else 10.0
-    count = int(np.clip(budget / (evaluations * target.seconds), 2, 16 if by_differences else 4))
-    points = _prior_points(part, session, np.resize(_SPREADS, 3 * count))
+    climb_seconds = evaluations * target.seconds
+    fewest = 1 if part.offers and climb_seconds > 5 else 2
+    count = int(np.clip(budget / climb_seconds, fewest, 16 if by_differences else 4))
+    points = _prior_points(part, session, np.resize(_SPREADS, 3 * max(count, 2)))
     heights = target.at(points, workers)
     order = np.argsort(-heights)[: np.isfinite(heights).sum()]
     if not len(order):

@@ -144,7 +144,7 @@ class Step:
     @cached_property
     def _undefined(self) -> Program:
         def is_nan(law: Any, value: Any) -> Any:
-            logs = law.log_prob(value.astype(int) if law.support.is_discrete else value)
+            logs = law.log_prob(value.astype(self.node.value.dtype))
             return jnp.isnan(logs)[(..., *[None] * law.event_dim)]
 
         return Program(stage_law(is_nan, self.law, symbol(GIVEN, self.node.shape, self.dtype)))
