@@ -14,7 +14,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_code_in_the_docs_prints_what_they_show(page, capsys):
+def test_code_in_the_docs_prints_what_they_show(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     namespace = {}
     for code, shown in BLOCK.findall(page.read_text("utf-8")):
         exec(code, namespace)

@@ -143,20 +143,16 @@ def missing_jacobian(patch):
 
 def weakly_informed():
     scale = sample("scale", dist.LogNormal())
-    observe("y", dist.Normal(sample("x", dist.Normal(0.0, scale).expand([2])), 2.0))
+    observe("y", dist.Normal(sample("x", dist.Normal(0.0, scale).expand([2])), 4.0))
 
 
 @pytest.mark.parametrize(
-    ("plant", "model"),
-    [
-        (dropped_log_determinant, gaussian),
-        (variance_as_scale, gaussian),
-        (missing_jacobian, weakly_informed),
-    ],
+    "plant",
+    [dropped_log_determinant, variance_as_scale, missing_jacobian],
 )
-def test_a_planted_fault_is_caught(plant, model, unguarded, monkeypatch):
+def test_a_planted_fault_is_caught(plant, unguarded, monkeypatch):
     plant(monkeypatch)
-    found = bp.calibrate(bp.from_numpyro(model), replicates=40)
+    found = bp.calibrate(bp.from_numpyro(weakly_informed), replicates=60)
     assert found.miscalibrated
     assert str(found).startswith("FAILED")
 

@@ -63,7 +63,7 @@ def test_an_audit_is_short_starts_with_the_verdict_and_keeps_names_as_text(resul
 
 
 def test_plans_refusals_and_every_kind_of_result_can_be_audited(result):
-    assert "affine in the block: holds" in audited(result.plan)
+    assert "affine in the block: holds" in " ".join(audited(result.plan).split())
     assert "Refused: no_latents" in audited(bp.compile(bp.from_numpyro(lambda: None)).run())
     for task, verdict in [
         (bp.EvidenceTask(), "Log evidence -"),

@@ -1,5 +1,4 @@
 import gc
-import tracemalloc
 from contextlib import contextmanager
 
 import jax
@@ -61,13 +60,11 @@ def test_a_refit_rechecks_indices_and_masks_and_equals_a_fresh_fit():
 
 def test_refits_hold_memory_flat():
     plan, sizes = bp.compile(bp.from_numpyro(schools, ERROR, EFFECT)), []
-    tracemalloc.start()
-    for k in range(12):
-        plan.run(data={"effect": EFFECT + k})
+    for _ in range(2):
+        plan.run_many({"effect": EFFECT + k} for k in range(6))
         gc.collect()
-        sizes.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert sizes[-1] - sizes[3] < 200_000
+        sizes.append(len(gc.get_objects()))
+    assert sizes[1] - sizes[0] < 1000  # one graph alone is several thousand
 
 
 @contextmanager

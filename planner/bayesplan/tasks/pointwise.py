@@ -16,6 +16,7 @@ from bayesplan_backends.samplers.target import finite_or_lowest
 from ..graph import Graph, Node, Values
 from ..graph.charts import chart
 from ..graph.laws import is_masked, mask_of, stage_law, unwrapped
+from ..routes.discrete.codes import Code
 from ..routes.discrete.elimination import bounds
 from ..structure import Degrees
 from ..structure.dependence import Dependence, Entangled
@@ -53,11 +54,18 @@ class _Own(NamedTuple):
     prior: Expr
     order: np.ndarray
     """The element of each row."""
-    states: range | None
+    states: list[int] | None
 
 
 def _elementwise_prior(law: Any, value: Any) -> Any:
     return jnp.broadcast_to(unwrapped(law).log_prob(value), value.shape)
+
+
+def _states(code: Code) -> list[int]:
+    codes = np.arange(
+        code.low.min(), min(code.high.max(), code.low.min() + MAX_STATES) + 1, dtype=int
+    )
+    return (code.decode(codes) if code.decode else codes).tolist()
 
 
 def _own_latents(graph: Graph, node: Node, rows: Expr) -> Iterator[_Own]:
@@ -81,8 +89,7 @@ def _own_latents(graph: Graph, node: Node, rows: Expr) -> Iterator[_Own]:
             continue
         is_paired = (np.diff(read.indptr) == 1).all() and len(np.unique(read.indices)) == size
         if is_paired and (linked.row == linked.col).all():
-            states = None if limits is None else range(limits[0].min(), limits[1].max() + 1)
-            yield _Own(latent, prior, read.indices, states)
+            yield _Own(latent, prior, read.indices, limits and _states(limits))
 
 
 def _weighed(order: np.ndarray, law: Any, total: Any, prior: Any, value: Any, free: Any) -> Any:

@@ -10,13 +10,14 @@ from bayesplan_backends.samplers.target import Target
 
 from ...graph import Values
 from ...planning import Part, Refused
+from ...planning.self_check import self_check
 from ...routes import Conditional
 from ...routes.contract import Moments
 from .session import Session
 from .starts import survey
 
-_REACHES = np.array([3.0, 6.0, 12.0])
-"""Towards a bound, in unconstrained units: by factors of 20 to 160,000."""
+_REACHES = np.array([-3.0, 3.0, 0.0, 6.0, 12.0])
+"""Towards a bound, in unconstrained units: 3 is a factor of 20."""
 _STEP = 0.01
 
 
@@ -44,7 +45,7 @@ def _at_bounds(part: Part, mode: Mode, session: Session) -> dict[int, float]:
         gains = part.target.at(trials, session.workers) - mode.log_density
         if gains.max() > 1:
             raise no_mode(f"The density grows without limit as {part.element(k)} nears its bound.")
-        if gains[0] > -1e-3:
+        if gains[:2].max() > -0.01:  # on a plateau, where rounding alone may have made a peak
             found[k] = trials[gains.argmax(), k]
     return found
 
@@ -107,10 +108,14 @@ def optimum(part: Part, session: Session) -> Estimate:
         part, found = survey(part, session)
         if not found.modes:
             raise no_mode("An indicator switches a prior, so the highest point means little.")
-        if len(found.modes) > 1:
-            session.warnings.append(f"There are {len(found.modes)} modes; this is the highest.")
         with session.phase("modes"):
             mode, distance, bounded = _highest(part, found.modes, session)
+        if len(found.modes) > 1 and not bounded:
+            session.warnings.append(f"There are {len(found.modes)} modes; this is the highest.")
+        if not all(
+            self_check(o, part.locate(mode.point[None])[0], 0.01).holds for o in part.offers
+        ):
+            raise no_mode("The density rises until the digits run out, as a scale shrinks to zero.")
 
     with session.phase("blocks"):
         values = part.locate(mode.point[None])[0]
