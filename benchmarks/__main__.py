@@ -12,7 +12,7 @@ from pathlib import Path
 from rich.console import Console
 
 from benchmarks import report
-from benchmarks.engines import ENGINES, SUBJECT
+from benchmarks.engines import ENGINES, QUICK, SUBJECT
 from benchmarks.options import parse
 from benchmarks.records import Job
 from benchmarks.verdict import Verdict, judge
@@ -33,6 +33,9 @@ def figures(results: report.Results, verdicts: dict[str, Verdict]) -> dict[str, 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument(
+        "--quick", action="store_true", help="only the likeliest peers, with own caps"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     options = parse(parser, "workload", WORKLOADS)
     if options.json and not options.json.parent.is_dir():
@@ -40,14 +43,17 @@ def main() -> None:
     results, verdicts = {}, {}
     for workload in options.names:
         runs = results[workload] = {}
-        for engine in options.engines:
-            runs[engine] = measure(Job(engine, workload, options.seed, options.cap))
+        engines, cap = options.engines, options.cap
+        if options.quick:
+            engines, cap = (SUBJECT, *QUICK[workload][0]), QUICK[workload][1]
+        for engine in engines:
+            runs[engine] = measure(Job(engine, workload, options.seed, cap))
             print(f"{workload}, {engine}: {report.describe(runs[engine])}", file=sys.stderr)
         if SUBJECT in runs:
             peers = {engine: run for engine, run in runs.items() if engine != SUBJECT}
-            verdicts[workload] = judge(runs[SUBJECT], peers, options.cap)
+            verdicts[workload] = judge(runs[SUBJECT], peers, cap)
         if options.json:  # after each workload, so that an interrupted run keeps its figures
-            saved = {"seed": options.seed, "cap": options.cap} | figures(results, verdicts)
+            saved = {"seed": options.seed} | figures(results, verdicts)
             options.json.write_text(json.dumps(saved, indent=2) + "\n")
     Console(width=report.WIDTH, markup=False).print(*report.tables(results, verdicts))
 

@@ -4,6 +4,7 @@ An engine imports its library and loads the data, then returns the function to b
 Imports are local so that a process holds one library, and so that each is optional.
 """
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -95,7 +96,9 @@ def bayesplan_engine(job: Job) -> Callable[[], Fit]:
     return fit
 
 
-def numpyro_engine(job: Job) -> Callable[[], Fit]:
+def numpyro_engine(job: Job, *, fused: bool = True) -> Callable[[], Fit]:
+    if not fused:  # under JAX 0.12 that fusion fills the memory on the larger models
+        os.environ["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type="
     numpyro.set_host_device_count(CHAINS)
     model = load(job)
     if find_spec("funsor"):
@@ -153,6 +156,26 @@ SUBJECT = "bayesplan"
 ENGINES: dict[str, Callable[[Job], Callable[[], Fit]]] = {
     SUBJECT: bayesplan_engine,
     "numpyro": numpyro_engine,
+    "numpyro-unfused": partial(numpyro_engine, fused=False),
     "nutpie": partial(nutpie_engine, adaptation="diag"),
     "nutpie-lowrank": partial(nutpie_engine, adaptation="low_rank"),
 }
+
+QUICK: dict[str, tuple[tuple[str, ...], float]] = {
+    "eight_schools": (("numpyro", "nutpie"), 100),
+    "sleepstudy": (("numpyro",), 100),
+    "diamonds": (("nutpie-lowrank",), 100),
+    "chem97": (("nutpie",), 150),
+    "insteval": (("nutpie",), 200),
+    "treering": (("nutpie-lowrank",), 100),
+    "mcycle_gp": (("nutpie-lowrank",), 100),
+    "sky_map": (("numpyro-unfused",), 300),
+    "calibration": (("nutpie",), 100),
+    "grouseticks": (("numpyro", "nutpie"), 100),
+    "verbagg": (("numpyro",), 150),
+    "conversion_rates": (("nutpie",), 100),
+    "faithful_mixture": (("numpyro",), 100),
+    "sp500_regimes": (("numpyro",), 100),
+    "sp500_garch": (("numpyro",), 100),
+}
+"""The peers expected to be fastest on each workload, and a cap in seconds."""

@@ -45,10 +45,13 @@ def describe(run: Run) -> str:
 
 def rates(results: Results, cold: bool) -> Table:
     title = f"ESS per second, {'cold' if cold else 'compilation-free'}"
-    made = table(title, "workload", *next(iter(results.values())), note="* R-hat above 1.01")
+    engines = dict.fromkeys(engine for runs in results.values() for engine in runs)
+    made = table(title, "workload", *engines, note="* R-hat above 1.01")
     for workload, runs in results.items():
-        cells = [r.failure or number(r.rate(cold)) + "*" * (r.rhat > 1.01) for r in runs.values()]
-        made.add_row(workload, *cells)
+        cells = {
+            k: r.failure or number(r.rate(cold)) + "*" * (r.rhat > 1.01) for k, r in runs.items()
+        }
+        made.add_row(workload, *(cells.get(engine, "") for engine in engines))
     return made
 
 

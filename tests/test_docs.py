@@ -23,7 +23,7 @@ def test_code_in_the_docs_prints_what_they_show(page, capsys, tmp_path, monkeypa
         assert not shown or printed == shown
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/[a-z]*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
 def test_examples_run_to_a_summary(example, capsys):
     runpy.run_path(str(example), run_name="__main__")
     assert "ess_bulk" in capsys.readouterr().out

@@ -15,7 +15,7 @@ from bayesplan.planning import choosing
 from bayesplan.routes.gaussian.elimination import Solution
 from bayesplan.structure import Certificate
 from bayesplan.tasks.fitting import recheck
-from examples import every_route
+from tests.models import every_route
 
 X = np.random.default_rng(0).normal(size=(8, 2))
 

@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 import bayesplan as bp
 from bayesplan.checks.finding import Subject
 from bayesplan.checks.loo import leave_one_out
-from examples.eight_schools import EFFECT, ERROR
-from examples.eight_schools import model as schools
+from tests.models.eight_schools import EFFECT, ERROR
+from tests.models.eight_schools import model as schools
 from tests.oracles import answered, fitted
 
 RNG = np.random.default_rng(3)

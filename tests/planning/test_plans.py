@@ -9,7 +9,7 @@ from rich.console import Console
 
 import bayesplan as bp
 from bayesplan.routes.gaussian import elimination
-from examples.linear_models import DATA, false_claim, hierarchical
+from tests.models.linear_models import DATA, false_claim, hierarchical
 from tests.oracles import assert_moments, fitted
 
 

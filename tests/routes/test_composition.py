@@ -2,7 +2,7 @@ import numpy as np
 from scipy import stats
 
 import bayesplan as bp
-from examples.every_route import simulated
+from tests.models.every_route import simulated
 from tests.oracles import assert_agree, fitted
 
 

@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 from numpyro import sample
 
 import bayesplan as bp
-from examples import every_route
+from tests.models import every_route
 
 Y, COUNTS = np.array([0.3, -1.2, 0.8, 2.0]), np.array([0, 3, 1, 9, 2, 4, 0, 5, 1, 2])
 

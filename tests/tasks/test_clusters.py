@@ -9,8 +9,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bayesplan as bp
-from examples.eight_schools import EFFECT, ERROR
-from examples.eight_schools import model as schools
+from tests.models.eight_schools import EFFECT, ERROR
+from tests.models.eight_schools import model as schools
 from tests.streams.test_streams import batch, epoch
 from tests.tasks.routes import assert_same, exact, planned
 

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import bayesplan as bp
-from examples.eight_schools import EFFECT, ERROR
+from tests.models.eight_schools import EFFECT, ERROR
 from tests.oracles import answered, fitted
 
 RNG = np.random.default_rng(0)

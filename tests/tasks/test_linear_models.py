@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import bayesplan as bp
-from examples.linear_models import DATA, A, bilinear, false_claim, hierarchical
+from tests.models.linear_models import DATA, A, bilinear, false_claim, hierarchical
 from tests.oracles import assert_agree, assert_mean, assert_moments, assert_quadrature, fitted
 
 EFFECT = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])

@@ -8,8 +8,8 @@ from scipy import optimize, stats
 
 import bayesplan as bp
 from benchmarks.workloads import WORKLOADS
-from examples.eight_schools import EFFECT, ERROR
-from examples.eight_schools import model as schools
+from tests.models.eight_schools import EFFECT, ERROR
+from tests.models.eight_schools import model as schools
 from tests.oracles import answered, fitted
 
 RNG = np.random.default_rng(1)

@@ -10,8 +10,8 @@ from numpyro import sample
 import bayesplan as bp
 from bayesplan_backends import ledger
 from bayesplan_backends.samplers import log, running
-from examples.eight_schools import EFFECT, ERROR
-from examples.eight_schools import model as schools
+from tests.models.eight_schools import EFFECT, ERROR
+from tests.models.eight_schools import model as schools
 from tests.oracles import assert_agree, fitted
 from tests.tasks.routes import COUNTS, Y, assert_same, planned
 

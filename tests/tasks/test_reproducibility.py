@@ -29,9 +29,10 @@ def test_draws_depend_on_the_seed_and_not_on_threads_or_the_number_of_chains(rou
     np.testing.assert_equal(dict(few.draws), {name: x[:2] for name, x in many.draws.items()})
 
 
-def test_another_process_with_another_hash_seed_that_used_jax_first_gets_the_same_draws():
+def test_another_process_with_another_hash_seed_that_used_jax_and_arviz_first_gets_the_same_draws():
     code = (
-        "import jax.numpy as jnp; jnp.ones(2).sum()\n"
+        "import warnings; warnings.simplefilter('ignore', FutureWarning)\n"
+        "import arviz, jax.numpy as jnp; jnp.ones(2).sum()\n"
         "from tests.tasks.test_reproducibility import *\n"
         "for route in ROUTES: print(digest(ran(route)))"
     )

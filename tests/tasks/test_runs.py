@@ -13,8 +13,8 @@ from scipy import stats
 import bayesplan as bp
 from bayesplan.tasks import progress
 from bayesplan_backends.samplers.diagnostics import diagnose
-from examples.eight_schools import EFFECT, ERROR
-from examples.eight_schools import model as schools
+from tests.models.eight_schools import EFFECT, ERROR
+from tests.models.eight_schools import model as schools
 from tests.oracles import assert_mean, assert_moments, assert_quadrature, fitted
 
 

@@ -6,16 +6,22 @@ import numpy as np
 
 from .target import finite_or_lowest
 
-_SPACING = 0.25
-_GRID = np.arange(-16, 17) * _SPACING
+_SPACING = 0.3
+_GRID = np.arange(-12, 13) * _SPACING
 """Nodes lie at the sinh of these, in sds: close together at the peak, and far out in the tails."""
 
 
 def log_integrals(
-    heights: Callable[[np.ndarray], np.ndarray], start: np.ndarray, *, normal: bool
+    heights: Callable[[np.ndarray], np.ndarray],
+    centre: np.ndarray,
+    width: np.ndarray,
+    *,
+    normal: bool,
 ) -> np.ndarray:
-    """The log of the integral of exp(heights), elementwise. `normal` says they are quadratic."""
-    centre, width = start, np.ones(start.shape)
+    """The log of the integral of exp(heights), elementwise, from a guess at each peak.
+
+    `normal` says that the heights are quadratic.
+    """
     level = finite_or_lowest(heights(centre))
     for _ in range(40):
         low, middle, high = heights(centre - width / 2), level, heights(centre + width / 2)
@@ -33,11 +39,11 @@ def log_integrals(
         factor = np.where(climbs, factor, np.minimum(factor, 0.3))
         centre, level = np.where(climbs, trial, centre), np.where(climbs, reached, level)
         width = width * factor
-        moving = (np.abs(step) > factor / 2) | (np.abs(np.log(factor)) > 0.4)
+        moving = (np.abs(step) > factor) | (np.abs(np.log(factor)) > 0.5)
         if not (moving & np.isfinite(middle)).any():
             break
-    total = np.full(start.shape, -np.inf)
+    total = np.zeros(centre.shape)
     for t in _GRID:
-        height = finite_or_lowest(heights(centre + np.sinh(t) * width))
-        total = np.logaddexp(total, height + np.log(_SPACING * np.cosh(t)))
-    return total + np.log(width)
+        drop = np.fmax(heights(centre + np.sinh(t) * width) - level, -np.inf)  # NaN counts as zero
+        total += _SPACING * np.cosh(t) * np.exp(np.minimum(drop, 700))
+    return level + np.log(total * width)

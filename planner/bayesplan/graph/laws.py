@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro.distributions.constraints import Constraint
+from numpyro.distributions.distribution import validation_enabled
 from numpyro.distributions.transforms import Transform
 
 from bayesplan_backends.expressions import Expr, stage
@@ -31,7 +32,7 @@ def numpyro_alone() -> Iterator[None]:
 
     Its validation is off meanwhile, since ours names the node and knows about masks.
     """
-    with _numpyro_lock, dist.distribution.validation_enabled(False):
+    with _numpyro_lock, validation_enabled(False):
         yield
 
 

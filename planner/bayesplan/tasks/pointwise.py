@@ -27,7 +27,8 @@ MAX_STATES = 1000
 
 def _rows(node: Node, *, fitted: bool) -> Expr:
     """As `fitted`, rows are weighted, and those under a mask are NaN."""
-    if fitted and node.density.size > 1 and not is_masked(node.law):
+    is_grouped = node.density.size == 1 and node.law.event_dim > unwrapped(node.law).event_dim
+    if fitted and not (is_grouped or is_masked(node.law)):
         return node.density
 
     def density(law: Any, value: Any, scale: Any) -> Any:
@@ -37,7 +38,7 @@ def _rows(node: Node, *, fitted: bool) -> Expr:
         else:
             logs = base.log_prob(value)
         # One event that holds all the rows is still a set of rows.
-        grouped = tuple(range(base.event_dim - law.event_dim, 0)) if node.density.size > 1 else ()
+        grouped = () if is_grouped else tuple(range(base.event_dim - law.event_dim, 0))
         if not fitted:
             return logs.sum(grouped)
         mask = jnp.broadcast_to(mask_of(law), logs.shape)
@@ -128,12 +129,16 @@ class Pointwise:
             total = substitute(total, {latent.name: own.natural}) if own else total
         return total
 
-    def _given_states(self) -> Callable[[Values, int], np.ndarray]:
+    def _given_states(self, draws: Mapping[str, np.ndarray]) -> Callable[[Values, int], np.ndarray]:
         joint = Program(self._joint)
         if self._smooth is None:
             return joint
         own, order = chart(self._smooth.node), self._smooth.order
-        inverse, back = Program(own.inverse), np.argsort(order)
+        back = slice(None) if (np.diff(order) == 1).all() else np.argsort(order)
+        some = {name: draws[name][0, :200] for name in own.inverse.symbols}
+        free = Program(own.inverse)(some, len(some[self._smooth.node.name]))
+        free = np.nan_to_num(free.reshape(len(free), -1)[:, order], posinf=0, neginf=0)
+        guess = np.median(free, axis=0), np.where(free.std(axis=0) > 0, free.std(axis=0), 1.0)
         is_normal = Degrees.of_blocks([own.free.symbols])(self._joint)[0] <= 2
 
         def integrated(values: Values, batch: int) -> np.ndarray:
@@ -141,8 +146,8 @@ class Pointwise:
                 free = x[:, back].reshape(batch, *own.free.shape)
                 return joint(values | {own.free.name: free}, batch).reshape(x.shape)
 
-            start = inverse(values, batch).reshape(batch, -1)[:, order]
-            return log_integrals(heights, start, normal=is_normal).reshape(batch, *self.rows.shape)
+            start = (np.broadcast_to(each, (batch, len(order))) for each in guess)
+            return log_integrals(heights, *start, normal=is_normal).reshape(batch, *self.rows.shape)
 
         return integrated
 
@@ -150,7 +155,7 @@ class Pointwise:
         plain = Program(self.rows)
         if not self._own:
             return over_draws(plain, self.rows, draws)
-        given, nodes = self._given_states(), [each.node for each in self._finite]
+        given, nodes = self._given_states(draws), [each.node for each in self._finite]
 
         def summed(values: Values, batch: int) -> np.ndarray:
             total = np.full((batch, *self.rows.shape), -np.inf)

@@ -30,7 +30,7 @@ def no_mode(grounds: str) -> Refused:
     return Refused(
         "no_mode",
         [grounds],
-        'Use estimate="marginal_mode", which integrates exact blocks out, or the mean.',
+        'Use the mean, or estimate="marginal_mode" if the effects have an exact route.',
     )
 
 

@@ -23,8 +23,7 @@ def model(design, school, area, score):
     numpyro.sample("y", dist.Normal(mean, numpyro.sample("sigma", dist.HalfNormal(5.0))), obs=score)
 
 
-if __name__ == "__main__":
-    table = rdatasets.data("mlmRev", "Chem97")
-    design = np.column_stack([np.ones(len(table)), table.gcsecnt, table.gender == "F"])
-    groups = table.school.astype("category"), table.lea.astype("category")
-    bp.audit(bp.compile(bp.from_numpyro(model, design, *groups, table.score)).run(seed=0))
+table = rdatasets.data("mlmRev", "Chem97")
+design = np.column_stack([np.ones(len(table)), table.gcsecnt, table.gender == "F"])
+groups = table.school.astype("category"), table.lea.astype("category")
+bp.audit(bp.compile(bp.from_numpyro(model, design, *groups, table.score)).run(seed=0))

@@ -32,9 +32,3 @@ def false_claim(data):
     x = bp.sample("x", dist.Normal(jnp.zeros(2), 1.0).to_event(1))
     mean = bp.det("mean", lambda v: jnp.exp(A @ v), x, linear_in=["x"])
     bp.observe("d", lambda m: dist.Normal(m, 0.5), mean, obs=data)
-
-
-if __name__ == "__main__":
-    for model in (hierarchical, bilinear, false_claim):
-        plan = bp.compile(bp.trace(model, DATA))
-        print(f"{model.__name__}\n\n{plan}\n\n{plan.run(seed=0).summary()}\n")

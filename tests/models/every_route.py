@@ -10,8 +10,6 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers, sample
 
-import bayesplan as bp
-
 SITES, VISITS = 12, 3
 
 
@@ -35,7 +33,3 @@ def simulated(seed):
     values = {k: np.asarray(site["value"]) for k, site in sites.items() if site["type"] == "sample"}
     data = {name: values.pop(name) for name in ("count", "measured", "seen")}
     return handlers.condition(model, data), values
-
-
-if __name__ == "__main__":
-    bp.audit(bp.compile(bp.from_numpyro(simulated(0)[0])).run(seed=0))

@@ -4,8 +4,6 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-import bayesplan as bp
-
 EFFECT = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERROR = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
@@ -16,7 +14,3 @@ def model(error, effect):
     with numpyro.plate("school", len(error)):
         theta = numpyro.sample("theta", dist.Normal(mu, tau))
         numpyro.sample("y", dist.Normal(theta, error), obs=effect)
-
-
-if __name__ == "__main__":
-    bp.audit(bp.compile(bp.from_numpyro(model, ERROR, EFFECT)).run(seed=0))
