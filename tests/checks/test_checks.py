@@ -1,5 +1,6 @@
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
 from arviz_stats.base import array_stats
@@ -189,6 +190,8 @@ def test_compare_ranks_by_loo_and_gives_bayes_factors(fit):
 
 def test_compare_refuses_other_data_and_gives_no_bayes_factor_under_an_improper_prior(fit):
     assert bp.compare([fit, fitted(regression, X[TEST], Y[TEST])]).premise == "different_data"
+    halved = fitted(numpyro.handlers.scale(regression, 0.5), X[TRAIN], Y[TRAIN])
+    assert bp.compare([fit, halved]).premise == "different_data"
     flat = fitted(
         regression, X[TRAIN], Y[TRAIN], dist.ImproperUniform(dist.constraints.real, (), ())
     )

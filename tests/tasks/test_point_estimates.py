@@ -130,3 +130,36 @@ def test_a_density_without_a_mode_is_refused():
 def test_a_malformed_task_says_what_it_takes(make, message):
     with pytest.raises(pydantic.ValidationError, match=message):
         make()
+
+
+def test_the_highest_of_many_modes_is_found_and_not_called_exact():
+    times = np.linspace(0, 10, 40)
+
+    def model():
+        sample(
+            "y",
+            dist.Normal(jnp.sin(sample("w", dist.Uniform(0, 10)) * times), 0.3),
+            obs=np.sin(7.3 * times),
+        )
+
+    plan = bp.compile(bp.from_numpyro(model), MAP)
+    results = [plan.run(seed=seed) for seed in range(8)]
+    np.testing.assert_allclose([each.values["w"] for each in results], 7.3, atol=1e-3)
+    assert results[0].record.accuracy == "searched"
+
+
+def test_a_kink_or_a_heavy_tail_is_not_given_a_confident_error():
+    def lasso():
+        sample(
+            "y", dist.Normal(sample("b", dist.Laplace().expand([2])), 1.0), obs=np.array([0.2, 3])
+        )
+
+    result = answered(MAP, lasso)
+    np.testing.assert_allclose(result.values["b"], [0, 2], atol=0.02)
+    assert np.isnan(result.standard_errors["b"]).all()
+    assert (
+        "may not exist"
+        in answered(
+            bp.PointEstimateTask(), lambda: sample("x", dist.Cauchy().expand([5]))
+        ).warnings[0]
+    )

@@ -9,6 +9,7 @@ from numpyro.contrib.control_flow import scan
 from scipy import stats
 
 import bayesplan as bp
+from bayesplan.distributions import censored
 from tests.oracles import answered, assert_mean, assert_moments, fitted
 
 RNG = np.random.default_rng(2)
@@ -201,3 +202,79 @@ def test_an_argument_that_changed_after_the_fit_is_noticed():
     x[0] = 9
     with pytest.raises(bp.ModelError, match="no longer gives"):
         predicted(fit, data={"y": Y + 1})
+
+
+def test_a_model_that_standardises_or_recodes_its_own_inputs_is_refused():
+    def standardised(table):
+        z = ((table.x - table.x.mean()) / table.x.std()).to_numpy()
+        sample("y", dist.Normal(sample("b", dist.Normal()) * z, 1.0), obs=table.y)
+
+    def recoded(group, y=None):
+        labels, codes = np.unique(group, return_inverse=True)
+        sample("y", dist.Normal(sample("a", dist.Normal().expand([len(labels)]))[codes]), obs=y)
+
+    table = pd.DataFrame({"x": X, "y": Y})
+    for fit, data in [
+        (fitted(standardised, table), {"table": table[:3]}),
+        (fitted(standardised, table), {"table": pd.concat([table, table + 1])}),
+        (fitted(recoded, GROUP.codes, Y), {"group": [2, 1]}),
+    ]:
+        assert predicted(fit, data=data).premise == "shifting_rows"
+
+
+def test_new_data_that_do_not_line_up_are_errors(fit):
+    def linear(x, y=None):
+        sample("y", dist.Normal(x @ sample("b", dist.Normal().expand([x.shape[1]]))), obs=y)
+
+    dummies = fitted(linear, pd.get_dummies(GROUP, dtype=float), Y)
+    for result, data, message in [
+        (dummies, {"x": pd.get_dummies(["c", "b"])}, r"differ in the columns \['a'\]"),
+        (dummies, {"x": np.ones((2, 4))}, r"shape \(3,\) in the fit"),
+        (fit, {"y": Y[:5]}, "every input"),
+    ]:
+        with pytest.raises(bp.ModelError, match=message):
+            predicted(result, data=data)
+    assert "y" in predicted(fit, data={"x": -X, "y": Y}).log_likelihood
+
+
+def test_fewer_rows_that_look_like_the_first_fitted_ones_are_new_rows():
+    def model(exposure, y=None):
+        rate = sample("rate", dist.Gamma(2.0, 1.0).expand([len(exposure)]))
+        sample("y", dist.Poisson(rate * exposure), obs=y)
+
+    fit = fitted(model, np.ones(4), [30, 0, 1, 2])
+    assert_mean(predicted(fit, data={"exposure": np.ones(2)}).draws["y"], 2.0)
+
+
+def test_a_new_series_gets_new_hidden_states():
+    def chain(y):
+        def step(state, y):
+            state = sample("state", dist.Bernoulli(0.1 + 0.8 * state))
+            sample("y", dist.Categorical(jnp.array([[0.9, 0.1], [0.1, 0.9]])[state]), obs=y)
+            return state, None
+
+        scan(step, 0, y)
+
+    fit = fitted(chain, jnp.ones(5, int))
+    assert_mean(predicted(fit, data={"y": jnp.zeros(5, int)}).draws["state"][..., 0], 0.1)
+    assert not np.isnan(bp.check(fit, "loo")["loo"].figures["pareto_k"])
+
+
+def test_obs_mask_rows_are_replicated_or_imputed():
+    def model():
+        mean = sample("mean", dist.Normal())
+        with numpyro.plate("row", 2):
+            sample("y", dist.Normal(mean), obs=np.array([3.0, 0.0]), obs_mask=np.arange(2) == 0)
+
+    assert_moments(predicted(fitted(model)).draws["y"], 1.5, 1.5**0.5)
+
+
+def test_censoring_known_only_for_censored_rows_raises_no_false_alarm():
+    def survival(months, relapsed):
+        law = dist.Exponential(sample("rate", dist.Gamma(2.0, 10.0)))
+        sample("y", censored(law, high=np.where(relapsed, np.inf, months)), obs=months)
+
+    months = np.minimum(RNG.exponential(8.0, 200), 8.0)
+    checks = bp.check(fitted(survival, months, months < 8))
+    assert checks
+    assert not checks["posterior_predictive"].applied

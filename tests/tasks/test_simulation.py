@@ -176,3 +176,32 @@ def test_what_cannot_be_simulated_is_refused():
     assert_mean(simulated(model, flat, values={"x": 4.0}).draws["y"], 4.0)
     task = {"values": {"x": 1.0}, "do": {"x": 2.0}, "counterfactual": True}
     assert simulated(model, flat, **task).premise == "no_counterfactual"
+
+
+def mediated(dose, level, y):
+    sample("mediator", dist.Normal(2 * dose, 1.0), obs=level)
+    sample("y", dist.Normal(sample("slope", dist.Normal()) * level, 1.0), obs=y)
+
+
+def test_an_observed_argument_flows_on_although_the_model_ignores_what_sample_returns():
+    graph = bp.from_numpyro(mediated, np.zeros(3), np.array([0.1, -0.4, 0.9]), np.arange(3.0))
+    fixed = {"values": {"slope": 3.0}}
+    moved = simulated(graph, do={"dose": np.ones(3)}, counterfactual=True, **fixed).draws["y"]
+    np.testing.assert_allclose(moved[0, 0], np.arange(3) + 6)
+    for name in ("mediator", "level"):
+        assert_moments(simulated(graph, do={name: np.ones(3)}, **fixed).draws["y"], 3.0, 1.0)
+
+
+def test_a_model_that_computes_with_its_own_observations_is_refused():
+    def lagged(y):
+        sample("y", dist.Normal(sample("phi", dist.Normal()) * y[:-1], 1.0), obs=y[1:])
+
+    def centred(dose, level, y):
+        sample("mediator", dist.Normal(dose, 1.0), obs=level)
+        sample("y", dist.Normal(level - level.mean(), 1.0), obs=y)
+
+    y = np.array([0.3, 1.0, -2.0])
+    for arguments in [(lagged, y), (centred, y + 1, y + 2, y + 3)]:
+        assert "worked out from the observed" in simulated(*arguments).grounds[0]
+    with pytest.raises(bp.ModelError, match="outside the support of Uniform"):
+        simulated(outcomes, values={"x": 5.0})

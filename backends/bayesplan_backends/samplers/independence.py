@@ -29,7 +29,11 @@ def smoothed(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
     floored = np.maximum(log_ratios - log_ratios.max(), -700)
     if len(floored) < 25 or not np.ptp(np.sort(floored)[-20:]) > 1e-9:
         return log_softmax(floored), 0.0
-    logs, k = array_stats.psislw(-floored, r_eff=1.0, axis=-1)
+    with np.errstate(all="ignore"):
+        logs, k = array_stats.psislw(-floored, r_eff=1.0, axis=-1)
+    if np.isnan(k):  # the tail is mostly ties, so only its largest weight can speak
+        logs = log_softmax(floored)
+        return logs, 0.0 if logs.max() < np.log(0.02) else np.inf
     return logs, float(k)
 
 

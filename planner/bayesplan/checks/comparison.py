@@ -92,13 +92,18 @@ def compare(
         first, second, *_ = prints.values()
         return Refusal(
             premise="different_data",
-            grounds=(f"{first!r} and {second!r} were fitted to different observations.",),
+            grounds=(
+                f"{first!r} and {second!r} were fitted to different observations or weights.",
+            ),
             remedies=(
                 "Fit both to the same values in the same order. In place of transforming the"
                 " response, transform its distribution, as LogNormal does.",
             ),
         )
     notes: list[str] = []
+    graphs = [each.graph for each in named.values() if each.graph]
+    if len({any(g[k].law.support.is_discrete for k in g.names("observed")) for g in graphs}) > 1:
+        notes.append("Probabilities stand beside densities, which is fair only for wide counts.")
     loos = {name: _loo(each, name, notes) for name, each in named.items()}
     if len({len(each.elpd) for each in loos.values() if each}) > 1:
         notes.append("No LOO: the models group the observations into rows differently.")

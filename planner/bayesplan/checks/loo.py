@@ -7,6 +7,7 @@ import numpy as np
 from bayesplan_backends.samplers.independence import MAX_PARETO_K, smoothed
 
 from ..graph.data import first_places
+from ..graph.fingerprint import in_name_order
 from ..planning.table import listed
 from ..tasks.pointwise import Pointwise
 from .finding import Finding, NotApplicable, Subject
@@ -52,7 +53,7 @@ def leave_one_out(subject: Subject) -> Loo:
     tables, sentences = [], []
     if np.prod(subject.shape) < 100:
         raise NotApplicable("It needs at least 100 draws.")
-    for name in (name for name, node in subject.result.nodes.items() if node.kind == "observed"):
+    for name in in_name_order(k for k, n in subject.result.nodes.items() if n.kind == "observed"):
         logs, integrated = _log_likelihood(subject, name)
         flat, seen = logs.reshape(np.prod(logs.shape[:2]), -1), ~np.isnan(logs[0, 0])
         table = [_row(np.ascontiguousarray(flat[:, k])) for k in np.flatnonzero(seen)]

@@ -6,9 +6,13 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
+from bayesplan_backends.expressions import Expr, value_of
 from bayesplan_backends.threads import slices
 
+from ..distributions.censoring import Censored
 from ..errors import ModelError
+from ..graph import Node
+from ..graph.laws import reads, unwrapped
 from ..graph.missing import counted
 from ..tasks import PredictiveTask, Result, SimulationTask
 from ..tasks.simulating.identity import is_continued, resized
@@ -25,11 +29,23 @@ LEVEL = 0.002
 """A statistic fails if replicates are as extreme, on its side, less often than this."""
 
 
+def _is_censored_in_hindsight(node: Node, data: np.ndarray) -> bool:
+    """Bounds that only the censored rows have would leave the others' replicates uncensored."""
+    law = unwrapped(node.law)
+    bounds = [b for b in (law.low, law.high) if b is not None] if isinstance(law, Censored) else []
+    fixed = (value_of(b) if isinstance(b, Expr) else b for b in bounds if not reads([b]))
+    return any(
+        np.isinf(b).any() and np.isfinite(b).any() and (np.isinf(b) | (b == data)).all()
+        for b in fixed
+    )
+
+
 def _tails(
     subject: Subject, simulated: Result, statistics: Mapping[str, Statistic]
 ) -> Iterator[tuple[float, str]]:
     for name, data in subject.result.observed.items():
-        if not (seen := counted(subject.graph[name])).any():
+        node = subject.graph[name]
+        if not (seen := counted(node)).any() or _is_censored_in_hindsight(node, data):
             continue
         replicates = simulated.draws[name].reshape(-1, *data.shape)
         pieces = slices(len(replicates), max(2**20 // data.size, 1))
@@ -52,7 +68,9 @@ def _tails(
 
 def _compared(subject: Subject, simulated: Result, statistics: Mapping[str, Statistic]) -> Finding:
     if not (tails := sorted(_tails(subject, simulated, statistics))):
-        raise NotApplicable("There are no observations to compare with.")
+        raise NotApplicable(
+            "There are no observations, or none whose censoring is known in advance."
+        )
     failed = [sentence for tail, sentence in tails if tail < LEVEL / len(subject.result.observed)]
     most = [f"Of {len(tails)} statistics, the most extreme: {tails[0][1]}"]
     return Finding(not failed, failed[:4] or most, {"smallest_tail": tails[0][0]})

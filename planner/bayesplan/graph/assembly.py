@@ -32,7 +32,8 @@ def assemble(reading: Reading, opened: Mapping[str, bool] | None = None) -> Grap
         @cache
         def probe() -> dict[str, np.ndarray]:
             point = scatter(unchecked, unchecked.latents, np.full(1, 0.3), np.random.default_rng(0))
-            return {name: value[0] for name, value in point.items()}
+            ones = {name: np.ones(sites[name].shape) for name in opened or () if name in sites}
+            return ones | {name: value[0] for name, value in point.items()}
 
         labels = labels_of(sites, inputs)
         sites = {name: without_holes(node, inputs, probe) for name, node in sites.items()}

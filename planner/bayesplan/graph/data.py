@@ -25,7 +25,7 @@ def is_column(value: Any) -> bool:
     return hasattr(value, "to_numpy") and not hasattr(value, "columns")
 
 
-def _categories(column: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
+def categories(column: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
     """Codes, -1 where missing, and labels of a categorical column."""
     kind = str(getattr(column, "dtype", ""))
     if kind == "category":
@@ -61,7 +61,7 @@ def clean(value: Any, name: str) -> Input:
     """Missing entries become NaN; categories become their codes."""
     if isinstance(value, Input):
         return value
-    if coded := _categories(value):
+    if coded := categories(value):
         if (coded[0] < 0).any():
             raise ModelError(
                 f"the categorical has missing values at {first_places(coded[0] < 0)}. Drop those"
@@ -88,40 +88,6 @@ def clean(value: Any, name: str) -> Input:
             name,
         )
     return Input(widened(array), labels)
-
-
-def relabelled(new: Any, fitted: Any, name: str) -> Any:
-    """New data in the fitted data's numbering: its categories first, and its order of columns."""
-    if type(fitted) is dict and type(new) is dict:
-        return {k: relabelled(v, fitted.get(k), f"{name}[{k!r}]") for k, v in new.items()}
-    if hasattr(fitted, "columns") and hasattr(new, "columns"):
-        return _relabelled_table(new, fitted, name)
-    if (known := _categories(fitted)) is None or new is None:
-        if fitted is not None and _categories(new):
-            raise ModelError("the fit had plain numbers here, so give numbers again.", name)
-        return new
-    if _categories(new):
-        coded = clean(new, name)
-        texts = [coded.labels[code] for code in coded.value]
-    else:
-        texts = list(map(str, new))
-        if np.asarray(new).dtype.kind in "iuf" and not known[1][0].lstrip("-")[:1].isdigit():
-            raise ModelError(f"give labels such as {known[1][0]!r}, not codes.", name)
-    code = {label: k for k, label in enumerate(dict.fromkeys([*known[1], *texts]))}
-    return Input(np.array([code[each] for each in texts], np.int64), tuple(code))
-
-
-def _relabelled_table(new: Any, fitted: Any, name: str) -> Any:
-    shared = [column for column in fitted.columns if column in new.columns]
-    for column in shared:
-        known, given = _categories(fitted[column]), _categories(new[column])
-        if known and (not given or given[1][: len(known[1])] != known[1]):
-            raise ModelError(
-                f"the column {column!r} must be a categorical that starts with the fitted"
-                " categories, in their order, or its codes would mean other groups.",
-                name,
-            )
-    return new[[*shared, *(column for column in new.columns if column not in shared)]]
 
 
 def inputs_behind(arrays: Iterable[Any], inputs: dict[str, Input]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -53,10 +54,17 @@ def _hashed(graph: Graph) -> tuple[str, str]:
     return model.hexdigest()[:16], data.hexdigest()[:16]
 
 
+def in_name_order(names: Iterable[str]) -> list[str]:
+    """With y2 before y10, so that a Python loop lines up with an array."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+
+
 def observations_fingerprint(graph: Graph) -> str:
-    """Of the observed values that count, whatever their nodes are called."""
+    """Of the observed values that count, and of their weights."""
     digest = hashlib.sha256()
-    for node in (graph[name] for name in graph.names("observed")):
+    for node in (graph[name] for name in in_name_order(graph.names("observed"))):
         if node.value.is_constant:
             digest.update((value_of(node.value)[counted(node)] + 0.0).data)
+        if node.scale is not None and node.scale.is_constant and (value_of(node.scale) != 1).any():
+            digest.update(value_of(node.scale).tobytes())
     return digest.hexdigest()[:16]

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import get_args
 
 from .aim import Aim
 from .choosing import estimates
 from .parts import Part
-from .schedule import SAMPLED, SAMPLER_NAMES, Block, Cost, Drawing, Execution
+from .schedule import MODES, SAMPLED, SAMPLER_NAMES, Block, Cost, Execution
 
 
 def _sampler_name(part: Part) -> str:
@@ -37,7 +36,7 @@ def _description(part: Part) -> str:
 
 def execution_of(part: Part, aim: Aim) -> Execution:
     variables = part.problem.latents
-    seconds = estimates(part) if part.sampler in get_args(Drawing) else {}
+    seconds = {} if part.sampler in MODES else estimates(part)
     text = aim.described(part, _description(part))
     return Execution(variables=variables, style=part.style, description=text, seconds=seconds)
 

@@ -27,6 +27,7 @@ SAMPLER_NAMES = {
     "meanfield": "mean-field ADVI approximation",
     "fullrank": "full-rank ADVI approximation",
 }
+MODES = ("map", "marginal_mode")
 GAUSSIAN_APPROXIMATIONS = ("laplace", "meanfield", "fullrank")
 SAMPLED = "sampled"
 """The route of the latents that no route solves."""

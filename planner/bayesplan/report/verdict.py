@@ -18,6 +18,8 @@ def _of_result(result: Result) -> tuple[str, str]:
     if result.kind == "evidence":
         error = f"+- {result.standard_error:.2g}" if result.standard_error else "exactly"
         return f"Log evidence {result.log_evidence:.3f} {error}, by {record.backend}.", "green"
+    if record.accuracy == "searched":
+        return f"The highest mode found, to about {record.distance:.1g} posterior sds.", "green"
     if record.distance is not None:
         gap = f"within about {record.distance:.1g} posterior sds of exact"
         return f"Estimates: {gap if record.distance else 'exact'}.", "green"

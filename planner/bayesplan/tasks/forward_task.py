@@ -66,12 +66,12 @@ class ForwardTask(Task):
     def result(
         self,
         kind: str,
-        run: Run,
         graph: Graph,
         draw: Callable[[Session], Values],
         shape: tuple[int, int],
         data: Values,
-        notes: Sequence[str] = (),
+        notes: Sequence[str],
+        run: Run,
     ) -> Result:
         """`data` are observations whose pointwise log density is wanted."""
         session = Session(run.seed, *shape, np.inf, run.workers)

@@ -28,11 +28,24 @@ def _mean(part: Part, session: Session, fits: list[Fit]) -> Estimate:
         moments = {name: pair for each in found for name, pair in each.moments.items()}
         return Estimate(moments, max(each.distance for each in found))
     fits.append(fit(part, session))
-    draws = fits[-1].draws
+    draws, count = fits[-1].draws, session.chains * session.draws
     flat = (each.real.reshape(*each.shape[:2], -1) for each in draws.values())
     sizes = np.concatenate([diagnose(each[..., suspects(each)]).ess_bulk for each in flat])
     moments = {k: (each.mean(axis=(0, 1)), each.var(axis=(0, 1))) for k, each in draws.items()}
-    return Estimate(moments, np.nanmin([*sizes, session.chains * session.draws]) ** -0.5)
+    for name, (mean, variance) in moments.items():
+        farthest = np.maximum(
+            *(abs(f(draws[name].real, axis=(0, 1)) - mean) for f in (np.min, np.max))
+        )
+        if (
+            draws[name].dtype.kind == "f"
+            and (farthest**2 > 0.2 * variance * count + 1e-300).any()
+            and count > 500
+        ):
+            session.warnings.append(
+                f"One draw of {name!r} makes up a fifth of its variance, so its mean and sd may not"
+                " exist. Use the posterior's quantiles."
+            )
+    return Estimate(moments, np.nanmin([*sizes, count]) ** -0.5)
 
 
 class PointEstimateTask(Sampling):
@@ -88,7 +101,7 @@ class PointEstimateTask(Sampling):
             recorded = {
                 "backend": "optimiser" if climbed else "exact draws" if distance else "closed form",
                 "stopped": "converged" if climbed else "exact",
-                "accuracy": "monte_carlo" if distance and not climbed else "exact",
+                "accuracy": "searched" if climbed else "monte_carlo" if distance else "exact",
             }
         return concluded(
             self.kind,

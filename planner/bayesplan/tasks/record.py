@@ -49,8 +49,9 @@ class Record(Frozen):
     seconds: dict[str, float]
     """Wall time by phase."""
     stopped: Literal["exact", "converged", "budget", "interrupted"]
-    accuracy: Literal["exact", "monte_carlo", "approximate"]
-    """"exact" means independent draws from the posterior itself, or a closed form."""
+    accuracy: Literal["exact", "monte_carlo", "searched", "approximate"]
+    """"exact" means independent draws from the posterior itself, or a closed form.
+    "searched" means the highest mode that was found."""
     model_fingerprint: str
     data_fingerprint: str
     observations_fingerprint: str = ""

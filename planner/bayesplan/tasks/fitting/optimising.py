@@ -102,6 +102,17 @@ def _moving(part: Part, points: np.ndarray) -> Values:
     return values | {name: value for each in peaks for name, value in each.items()}
 
 
+def _lack_of_curvature(part: Part, mode: Mode, session: Session) -> str | None:
+    if mode.root.ndim == 1:
+        return f"the curvature is formed in up to {modes.MAX_DENSE} dimensions"
+    if not (size := mode.root.shape[1]) or part.target.seconds > 0.01:
+        return None
+    steps = np.vstack([np.zeros(size), 0.1 * np.eye(size), -0.1 * np.eye(size)])
+    heights = part.target.at(mode.coloured(steps), session.workers)
+    curvatures = (2 * heights[0] - heights[1:].reshape(2, -1).sum(axis=0)) / 0.1**2
+    return None if (np.abs(np.log(curvatures)) < 1).all() else "the density has a kink at its mode"
+
+
 def optimum(part: Part, session: Session) -> Estimate:
     mode, distance, bounded = Mode(np.zeros(0), 0.0, np.zeros((0, 0))), 0.0, list[int]()
     if part.dimension:
@@ -132,11 +143,8 @@ def optimum(part: Part, session: Session) -> Estimate:
                 spread = np.abs((up - down) / (2 * _STEP)) ** 2
                 moments[name] = moments[name][0], moments[name][1] + spread
 
-    if mode.root.ndim == 1:
-        session.warnings.append(
-            f"No standard errors: they need the curvature, which is formed in up to"
-            f" {modes.MAX_DENSE} dimensions. The mean has them at any size."
-        )
+    if lack := _lack_of_curvature(part, mode, session):
+        session.warnings.append(f"No standard errors: {lack}. The mean has them in any case.")
         moments = {
             name: (mean, np.full(np.shape(mean), np.nan)) for name, (mean, _) in moments.items()
         }

@@ -18,6 +18,7 @@ from ...graph import Density, Term
 from ...graph.scatter import scatter
 from ...planning import Part
 from ...planning.points import COUNT
+from ...planning.schedule import MODES
 from .propriety import refuse_improper
 from .session import Session
 from .symmetry import mirror_images
@@ -53,7 +54,16 @@ def _climbed(part: Part, session: Session) -> Survey:
     climb_seconds = evaluations * target.seconds
     fewest = 1 if part.offers and climb_seconds > 5 else 2
     count = int(np.clip(budget / climb_seconds, fewest, 16 if by_differences else 4))
-    points = _prior_points(part, session, np.resize(_SPREADS, 3 * max(count, 2)))
+    tried = 3 * max(count, 2)
+    if part.sampler in MODES:  # no chain will come after, to find what the search has missed
+        tried = int(
+            np.clip(
+                0.2 / (target.seconds + 1e-7 * part.problem.graph.size(part.problem.latents)),
+                tried,
+                4000,
+            )
+        )
+    points = _prior_points(part, session, np.resize(_SPREADS, tried))
     heights = target.at(points, workers)
     order = np.argsort(-heights)[: np.isfinite(heights).sum()]
     if not len(order):

@@ -1,7 +1,7 @@
 """How one node is drawn, for a batch of values of the nodes before it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -57,7 +57,7 @@ class Step:
     node: Node
     given: np.ndarray | None = None
     """(chain, draw, *shape) values."""
-    known: np.ndarray = field(default_factory=lambda: np.asarray(False))
+    known: np.ndarray | np.bool_ = np.False_
     """The elements that take their given values."""
     replicates: bool = False
     """Whether those are also drawn afresh, though the nodes after them see the given ones."""
