@@ -1,0 +1,121 @@
+"""Everything that must hold for one generated model."""
+
+import jax
+import numpy as np
+
+import bayesplan as bp
+from bayesplan.planning import make_schedule
+from bayesplan_backends.compiling import compiled
+from bayesplan_backends.threads import serial_blas
+from tests.generated import posteriors
+from tests.generated.posteriors import assert_close
+
+DRAWS = 1000
+VETOES = ("failed the check against the model", "a probe measured")
+"""Either keeps a wrong answer from the user, and shows that a route or a proof is at fault."""
+
+
+def _first(values):
+    return {name: x[:1] for name, x in values.items()}
+
+
+def _check_claim(model, claim, points, rng):
+    (node,), (name,) = claim.nodes, claim.variables
+    site, position = node.split()
+    formula = model.sites[site].parameters[int(position)]
+    assert name not in formula.bent, f"{node} is not linear in {name}"
+    line = np.multiply.outer([0.0, 1.0, -7.0], rng.normal(size=points[name].shape[1:]))
+    values = {k: np.repeat(x[:1], 3, 0) for k, x in points.items()} | {name: line}
+    origin, near, far = formula(np, values)
+    assert_close(far, origin - 7 * (near - origin), f"{node} is not linear in {name}")
+
+
+def _check_offer(model, offer, points, rng):
+    sites = [model.sites[name] for name in offer.variables]
+    block = set(offer.variables)
+    touched = [name for name, site in model.sites.items() if block & {name, *site.reads}]
+    names = {term.node for term in offer.terms}
+    route = (
+        "common_scale" if "normal-" in offer.method and offer.route == "gaussian" else offer.route
+    )
+    if route in ("gaussian", "common_scale"):
+        bent = {name for each in names for p in model.sites[each].parameters for name in p.bent}
+        assert not bent & block, f"{sorted(bent & block)} are certified, but are not affine"
+    if not offer.elimination.integrates:
+        return "iterative"
+    rest = _first(points)
+    # A site may name a latent that it does not truly read; it is then a constant.
+    constant = model.log_density(rest, set(touched) - names)
+    expected, check_draws = getattr(posteriors, route)(
+        lambda values: model.log_density(rest | values, touched) - constant, sites, rng
+    )
+    conditional = offer.elimination.given({k: x for k, x in rest.items() if k not in block}, 1)
+    assert_close(conditional.log_marginal, expected, f"the {route} marginal")
+    check_draws(conditional.draw(rng, DRAWS)[0])
+    return route
+
+
+def _check_identity(model, part, points, rng):
+    """The sampler's target times the blocks' conditionals is the joint density."""
+    count = len(next(iter(points.values())))
+    values = {name: points[name] for name in part.sampled}
+    total, drawn = part.rest(values, count), {}
+    for conditional in part.given(values, count):
+        block, log_conditional = conditional.draw(rng, count)
+        total, drawn = total + conditional.log_marginal + log_conditional, drawn | block
+    expected = model.log_density(points | drawn, {term.node for term in part.problem.terms})
+    assert_close(total, expected, "the density identity")
+
+
+def _check_geometry(model, reshaping, points):
+    """The volume that the coordinates report is that of their map."""
+    rest = _first(points)
+    geometry = reshaping.geometry.near(rest)
+    steps = 1e-4 * np.vstack([np.eye(geometry.size), -np.eye(geometry.size)])
+    moved = {name: np.repeat(x[1:2], len(steps), 0) for name, x in points.items()}
+    values, log_jacobian = geometry.values(moved, steps)
+    flat = np.hstack([values[name].reshape(len(steps), -1) for name in reshaping.variables])
+    slopes = np.subtract(*np.split(flat, 2)) / 2e-4
+    volume = np.log(np.linalg.svd(slopes, compute_uv=False)).sum()
+    assert abs(np.mean(log_jacobian) - volume) < 1e-4, "the latent Gaussian Jacobian is wrong"
+
+
+def _check_compiled(part, points):
+    """NUTS would see the density that NumPy does, and a finite gradient."""
+    point = part.coordinates.unconstrain(_first(points), 1)[0]
+    density = part.target.log_density
+    value, slope = compiled(jax.value_and_grad(lambda x: density(x[None])[0]), point)(point)
+    assert_close(np.asarray(value), density(point[None])[0], "the compiled density")
+    assert np.isfinite(slope).all(), "the compiled gradient is not finite"
+
+
+def check(model, *, compiling=False):
+    """Returns what the plan made use of: its routes, and the words of its methods."""
+    rng, graph, used = np.random.default_rng(model.choices), model.graph(), set()
+    points = model.points(rng, 3)
+    found = bp.log_joint(graph, {name: x[0] for name, x in points.items()})
+    assert_close(found, model.log_density(_first(points)), "the imported density")
+    with serial_blas():
+        schedule, parts = make_schedule(graph, model.strategy, "auto", None)
+        vetoed = [each for each in schedule.declined if any(v in each.reason for v in VETOES)]
+        assert not vetoed, f"the planner had to drop a route: {vetoed}"
+        for claim in schedule.claims:
+            used.add("claim upheld" if claim.holds else "claim rejected")
+            if claim.holds:
+                _check_claim(model, claim, points, rng)
+        for part in parts:
+            for offer in part.offers:
+                used.add(route := _check_offer(model, offer, points, rng))
+                if route != "discrete":
+                    used.update(f"  {route}: {each}" for each in offer.method.split(", "))
+            if all(offer.elimination.integrates for offer in part.offers):
+                _check_identity(model, part, points, rng)
+            if part.reshaping:
+                _check_geometry(model, part.reshaping, points)
+                used.add("latent")
+            if compiling and part.dimension and not part.placed:
+                _check_compiled(part, points)
+                used.add("compiled")
+            used |= {"stepped"} if part.stepped else set()
+            used |= {"several routes in one part"} if len(part.offers) > 1 else set()
+    return used | {f"refused: {schedule.refusal.premise}"} if schedule.refusal is not None else used
