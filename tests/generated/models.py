@@ -52,6 +52,8 @@ class Site:
         if len(self.plates) == 2:
             parameters = [x.reshape(self.plates) if np.ndim(x) else x for x in parameters]
         law = self.family.law(*parameters)
+        if self.data is None and self.mask is not None:
+            return law.expand(self.plates).mask(self.mask)
         if self.spelling == "plate":
             return law
         law = law.expand(self.plates)
@@ -101,7 +103,7 @@ class Model:
         for name, site in self.sites.items():
             parameters = [each(jnp, values) for each in site.parameters]
             with ExitStack() as stack:
-                if site.mask is not None:
+                if site.mask is not None and site.data is not None:
                     stack.enter_context(numpyro.handlers.mask(mask=site.mask))
                 if site.scale is not None:
                     stack.enter_context(numpyro.handlers.scale(scale=site.scale))
