@@ -4,6 +4,8 @@ Many short chains start from exact draws of that law, so they are independent an
 known. The data `y` is a latent that no route is offered, which lets one compiled step serve them.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,66 +29,96 @@ from bayesplan_backends.samplers.sweep import sweep
 CHAINS, ROUNDS = 4000, 6
 ERRORS = 4.5
 
+LAWS = {
+    "normal": (dist.Normal, stats.norm),
+    "log-normal": (partial(dist.LogNormal, 0.0), stats.lognorm),
+    "gamma": (dist.Gamma, lambda a, rate: stats.gamma(a, scale=1 / rate)),
+    "inverse gamma": (dist.InverseGamma, lambda a, rate: stats.invgamma(a, scale=rate)),
+    "beta": (dist.Beta, stats.beta),
+    "binomial": (dist.Binomial, stats.binom),
+    "Poisson": (dist.Poisson, stats.poisson),
+}
+"""For the graph, and for the test's own simulation, whose values have an axis for the chain."""
 
-def hierarchy(draw):
-    t = draw("t", dist.LogNormal(0.0, 0.5))
-    level = draw("level", dist.Normal(1.0, 2.0))
-    steps = draw("steps", dist.Normal(np.zeros(4), 1.0))
-    draw("y", dist.Normal(level + jnp.cumsum(t * steps)[np.array([0, 1, 1, 3, 3])], 0.7))
+
+def hierarchy(draw, xp):
+    t, level = draw("t", 1, "log-normal", 0.5), draw("level", 1, "normal", 1.0, 2.0)
+    walk = xp.cumsum(t * draw("steps", 4, "normal", 0.0, 1.0), -1)
+    draw("y", 5, "normal", level + walk[..., np.array([0, 1, 1, 3, 3])], 0.7)
 
 
-def field(seen):
-    def model(draw):
-        t, x = draw("t", dist.LogNormal(0.0, 0.5)), draw("x", dist.Normal(np.zeros(6), 1.0))
-        blurred = jnp.fft.irfft(t * np.array([2.0, 1.5j, 0.8, 0.4]) * jnp.fft.rfft(x))
-        draw("y", dist.Normal(blurred[seen], 0.7))
+def field(seen, size):
+    def model(draw, xp):
+        t, x = draw("t", 1, "log-normal", 0.5), draw("x", 6, "normal", 0.0, 1.0)
+        blurred = xp.fft.irfft(t * np.array([2.0, 1.5j, 0.8, 0.4]) * xp.fft.rfft(x))
+        draw("y", size, "normal", blurred[..., seen], 0.7)
 
     return model
 
 
-def common_scale(draw):
-    t, variance = draw("t", dist.LogNormal(0.0, 0.5)), draw("variance", dist.InverseGamma(3.0, 2.0))
-    slopes = draw("slopes", dist.Normal(np.ones(2), t * jnp.sqrt(variance)))
-    draw("y", dist.Normal(slopes[0] + slopes[1] * np.arange(3), jnp.sqrt(variance)))
+def common_scale(draw, xp):
+    t, noise = draw("t", 1, "log-normal", 0.5), xp.sqrt(draw("v", None, "inverse gamma", 3.0, 2.0))
+    slopes = draw("slopes", 2, "normal", 1.0, t * noise)
+    draw("y", 3, "normal", slopes @ np.array([[1, 1, 1], [0, 1, 2]]), noise)
 
 
-def counts(draw):
-    t = draw("t", dist.LogNormal(0.0, 0.5))
-    chance, rate = draw("chance", dist.Beta(t, 1.5)), draw("rate", dist.Gamma(2.0, t))
-    draw("y heads", dist.Bernoulli(jnp.array([chance, chance, 1 - chance])))
-    draw("y waits", dist.Exponential(rate * np.array([0.5, 3.0])))
+def conjugate_pairs(draw, xp):
+    t = draw("t", 1, "log-normal", 0.5)
+    chance, rate = draw("chance", 1, "beta", 0.5 + t, 1.5), draw("rate", 2, "gamma", 2.0, t)
+    draw("y heads", 2, "binomial", 3, xp.concatenate([chance, 1 - chance], -1))
+    draw("y counts", 2, "Poisson", rate * np.array([0.5, 3.0]))
 
 
-def switches(draw):
-    t = draw("t", dist.LogNormal(0.0, 0.5))
-    wet = draw("wet", dist.Bernoulli(t / (1 + t)))
-    kinds = draw("kinds", dist.Categorical(logits=(wet - 0.3) * np.tile(np.arange(3), (2, 1))))
-    draw("y", dist.Normal(kinds + kinds[0] * wet, t))
+def switches(draw, xp):
+    t = draw("t", 1, "log-normal", 0.5)
+    wet = draw("wet", 1, "binomial", 1, t / (1 + t))
+    kinds = draw("kinds", 2, "binomial", 2, 0.3 + 0.4 * wet)
+    draw("y", 2, "normal", kinds + kinds[..., :1] * wet, t)
 
 
-def whole_numbers(draw):
-    count = draw("count", dist.Poisson(3.0))
-    kind = draw("kind", dist.Categorical(np.array([0.1, 0.4, 0.05, 0.25, 0.2])))
-    draw("y", dist.Normal(count + kind * draw("on", dist.Bernoulli(0.3)), 2.0))
+def whole_numbers(draw, xp):
+    count, kind = draw("count", 1, "Poisson", 3.0), draw("kind", 1, "binomial", 4, 0.3)
+    draw("y", 1, "normal", count + kind * draw("on", 1, "binomial", 1, 0.3), 2.0)
 
 
-def visited(model, kept, key=None):
+def graph_of(model):
+    def draw(name, size, law, *parameters):
+        return sample(name, LAWS[law][0](*parameters).expand([size] if size else []))
+
+    return bp.from_numpyro(lambda: model(draw, jnp))
+
+
+def simulated(model, kept, rng=None):
     """The values, with those not kept drawn afresh, and each one's log density."""
     values, densities = dict(kept), {}
 
-    def draw(name, law):
+    def draw(name, size, law, *parameters):
+        law = LAWS[law][1](*parameters)
         if name not in values:
-            values[name] = law.sample(jax.random.fold_in(key, len(densities)))
-        densities[name] = law.log_prob(values[name]).sum()
-        return values[name]
+            values[name] = law.rvs((CHAINS, size) if size else CHAINS, rng)
+        x = values[name].reshape(CHAINS, -1)
+        densities[name] = (law.logpmf if hasattr(law, "logpmf") else law.logpdf)(x).sum(1)
+        return x
 
-    model(draw)
+    model(draw, np)
     return values, densities
+
+
+def over_chains(function):
+    """Compiled at the first call."""
+    programs = []
+
+    def call(*arguments):
+        if not programs:
+            programs.append(compiled(jax.vmap(function), *arguments))
+        return jax.tree.map(np.asarray, programs[0](*arguments))
+
+    return call
 
 
 def gibbs_transition(model, route, method):
     """The route's draw, and then Metropolis on `t` with the step's state fixed, as NUTS has it."""
-    graph = bp.from_numpyro(lambda: model(sample))
+    graph = graph_of(model)
     block = tuple(name for name in graph.latents if name != "t" and not name.startswith("y"))
     terms = tuple(model_terms(graph))
     points = sound_points(graph, terms)
@@ -94,64 +126,50 @@ def gibbs_transition(model, route, method):
     assert offer.variables == block
     assert method in offer.method
     step = offer.elimination.step(first_point(points))
+    draw = over_chains(lambda rest, seed: step.draw(rest, KeyNoise(jax.random.key(seed))))
+    place = over_chains(step.values)
 
-    def transition(key, values):
-        keys = jax.random.split(key, 3)
-        rest = {name: x for name, x in values.items() if name not in block}
-        state = step.draw(jax.tree.map(lambda x: x[None], rest), KeyNoise(keys[0]))
+    def transition(values, rng):
+        rest = {name: x[:, None] for name, x in values.items() if name not in block}
+        state = draw(rest, rng.integers(2**62, size=CHAINS))
 
         def at(t):
-            found, log_jacobian = step.values(
-                {k: x[None] for k, x in (rest | {"t": t}).items()}, state
-            )
-            found = rest | {"t": t} | {name: x[0] for name, x in found.items()}
-            return found, sum(visited(model, found)[1].values()) + jnp.sum(log_jacobian) + jnp.log(
-                t
-            )
+            found, log_jacobian = place(rest | {"t": t[:, None]}, state)
+            found = values | {"t": t} | {name: x[:, 0] for name, x in found.items()}
+            height = sum(simulated(model, found)[1].values()) + np.log(t[:, 0])
+            return found, height + log_jacobian.ravel()
 
-        trials = rest["t"] * jnp.exp(np.array([0, 0.6]) * jax.random.normal(keys[1]))
-        both, heights = jax.vmap(at)(trials)
-        moves = jnp.log(jax.random.uniform(keys[2])) < heights[1] - heights[0]
-        return jax.tree.map(lambda x: jnp.where(moves, x[1], x[0]), both)
+        old, low = at(values["t"])
+        new, high = at(values["t"] * rng.lognormal(0, 0.6, (CHAINS, 1)))
+        moves = np.log(rng.random(CHAINS)) < high - low
+        return {name: np.where(moves, new[name].T, old[name].T).T for name in values}
 
     return transition
 
 
 def largest_error(model, transition):
-    """How far the ranks of any statistic moved from first to last, in standard errors."""
-
-    def chain(key):
-        def advance(values, key):
-            first, second = jax.random.split(key)
-            kept = {k: x for k, x in transition(first, values).items() if not k.startswith("y")}
-            return visited(model, kept, second)[0], None
-
-        start = visited(model, {}, jax.random.fold_in(key, ROUNDS))[0]
-        end = jax.lax.scan(advance, start, jax.random.split(key, ROUNDS))[0]
-        return [visited(model, each) for each in (start, end)]
-
-    keys = jax.random.split(jax.random.key(0), CHAINS)
-    start, end = compiled(jax.vmap(chain), keys)(keys)
+    """How far the ranks of any value or density moved from first to last, in standard errors."""
+    rng = np.random.default_rng(0)
+    start = end = simulated(model, {}, rng)
+    for _ in range(ROUNDS):
+        moved = transition(end[0], rng)
+        end = simulated(model, {k: x for k, x in moved.items() if not k.startswith("y")}, rng)
     for name, values in start[0].items():
-        assert np.isfinite(end[0][name]).all()
         assert np.mean(values != end[0][name]) > 0.2, f"{name} hardly moves"
-    tables = [
-        np.hstack([np.reshape(x, (CHAINS, -1)) for x in jax.tree.leaves(each)])
-        for each in (start, end)
-    ]
-    ranks = stats.rankdata(np.round(np.vstack(tables), 9), axis=0) / CHAINS - 1
+    table = np.vstack([np.column_stack(jax.tree.leaves(each)) for each in (start, end)])
+    ranks = stats.rankdata(table, axis=0) / CHAINS - 1
     changes = np.subtract(*np.split(np.hstack([ranks, ranks**2]), 2))
-    return np.max(np.abs(changes.mean(0)) / (changes.std(0) + 1e-12)) * np.sqrt(CHAINS)
+    return np.max(np.abs(changes.mean(0)) / changes.std(0)) * np.sqrt(CHAINS)
 
 
 SOME = np.array([0, 1, 3, 4])
 STEPS = {
     "direct": (hierarchy, gaussian, "in states, dense Cholesky"),
-    "Fourier": (field(slice(None)), gaussian, "Fourier"),
-    "circulant gradients": (field(SOME), gaussian, "conjugate gradients, circulant"),
-    "diagonal gradients": (field(SOME), gaussian, "conjugate gradients, diagonal"),
+    "Fourier": (field(slice(None), 6), gaussian, "Fourier"),
+    "circulant gradients": (field(SOME, 4), gaussian, "conjugate gradients, circulant"),
+    "diagonal gradients": (field(SOME, 4), gaussian, "conjugate gradients, diagonal"),
     "common scale": (common_scale, gaussian, "normal-inverse gamma"),
-    "conjugate": (counts, conjugate, "beta-Bernoulli"),
+    "conjugate": (conjugate_pairs, conjugate, "beta-binomial"),
     "discrete": (switches, discrete, "summed out"),
 }
 
@@ -175,18 +193,21 @@ def test_a_gibbs_step_keeps_the_joint_law(name, error_of):
 
 
 def test_the_metropolis_sweep_keeps_the_joint_law():
-    names, low, high = ("count", "kind", "on"), np.zeros(3), np.array([np.inf, 4, 1])
+    graph, names = graph_of(whole_numbers), ("count", "kind", "on")
 
-    def transition(key, values):
+    @over_chains
+    def swept(values, seed):
         def named(z):
-            return values | {k: x.astype(values[k].dtype) for k, x in zip(names, z)}
+            return values | dict(zip(names, z.astype(int)[:, None]))
 
-        def log_density(z):
-            return sum(visited(whole_numbers, named(z))[1].values())
-
+        z = jnp.concatenate([values[name] for name in names]).astype(float)
+        low, high = np.zeros(3), np.array([np.inf, 4, 1])
         return named(
-            sweep(log_density, key, jnp.array([values[k] for k in names], float), low, high)
+            sweep(lambda z: bp.log_joint(graph, named(z)), jax.random.key(seed), z, low, high)
         )
+
+    def transition(values, rng):
+        return swept(values, rng.integers(2**62, size=CHAINS))
 
     assert largest_error(whole_numbers, transition) < ERRORS
 
