@@ -111,6 +111,8 @@ def test_counts_in_the_millions_lose_no_precision():
         (PRIORS["beta"], [lambda p: dist.Bernoulli(p**2)], "`probs` of y0 is not provably"),
         (PRIORS["beta"], [lambda p: dist.Bernoulli(0.9 * p)], "`probs` of y0 is not provably"),
         (PRIORS["beta"], [dist.Bernoulli, dist.Cauchy], "y1 (Cauchy) is not conjugate"),
+        (PRIORS["beta"], [lambda p: dist.Bernoulli(p).mask(p < 0.97)], "other than as its `probs`"),
+        (PRIORS["gamma"], [lambda r: dist.Poisson(2.0).mask(r > 1)], "other than as its `rate`"),
         (dist.Uniform(0, 0.5), [dist.Bernoulli], "is bounded"),
         (dist.TruncatedNormal(0.5, 1.0, low=0.0, high=1.0), [dist.Bernoulli], "Truncated"),
     ],

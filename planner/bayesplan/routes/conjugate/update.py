@@ -12,7 +12,7 @@ from bayesplan_backends.expressions import Expr, constant, stage, substitute
 
 from ...graph import Graph, Node, Term
 from ...graph.laws import family as family_name
-from ...graph.laws import filled, leaves, mask_of, stage_law, unwrapped
+from ...graph.laws import filled, is_masked, leaves, mask_of, stage_law, unwrapped
 from ...structure.links import affine_link, power_link
 from .families import DIRICHLET, Family, Gamma
 from .pairs import PAIRS, Pair
@@ -39,6 +39,7 @@ def _units(node: Node, family: Family, child: Node, pair: Pair) -> tuple[np.ndar
     law = unwrapped(child.law)
     parameter = getattr(law, pair.parameter)
     others = [getattr(law, name) for name in law.arg_constraints if name != pair.parameter]
+    others += [stage_law(mask_of, child.law)] if is_masked(child.law) else []
     if any(node.name in each.symbols for each in leaves([others, child.value, child.scale])):
         raise NotConjugate(f"it enters {child.name} other than as its `{pair.parameter}`")
     if isinstance(family, Gamma):
