@@ -1,5 +1,8 @@
 """Everything that must hold for one generated model."""
 
+from contextlib import ExitStack
+from unittest import mock
+
 import jax
 import numpy as np
 
@@ -13,6 +16,14 @@ from tests.generated.posteriors import assert_close
 DRAWS = 1000
 VETOES = ("failed the check against the model", "a probe measured")
 """Either keeps a wrong answer from the user, and shows that a route or a proof is at fault."""
+
+
+AS_IF_LARGE = {
+    "bayesplan.routes.gaussian.filters.MIN_SIZE": 1,
+    "bayesplan.routes.gaussian.coordinates.WHITEN_FROM": 3,
+    "bayesplan.structure.sparsity._SMALL": 1,
+    "bayesplan_backends.solvers.ordering.dense_seconds": lambda size: size**3,
+}
 
 
 def _first(values):
@@ -39,7 +50,7 @@ def _check_offer(model, offer, points, rng):
         "common_scale" if "normal-" in offer.method and offer.route == "gaussian" else offer.route
     )
     if route in ("gaussian", "common_scale"):
-        bent = {name for each in names for p in model.sites[each].parameters for name in p.bent}
+        bent = {name for each in names for p in model.sites[each].formulas for name in p.bent}
         assert not bent & block, f"{sorted(bent & block)} are certified, but are not affine"
     if not offer.elimination.integrates:
         return "iterative"
@@ -91,31 +102,38 @@ def _check_compiled(part, points):
 
 def check(model, *, compiling=False):
     """Returns what the plan made use of: its routes, and the words of its methods."""
+    with ExitStack() as stack:
+        stack.enter_context(serial_blas())
+        for name, value in AS_IF_LARGE.items() if model.is_as_if_large else ():
+            stack.enter_context(mock.patch(name, value))
+        return _check(model, compiling)
+
+
+def _check(model, compiling):
     rng, graph, used = np.random.default_rng(model.choices), model.graph(), set()
     points = model.points(rng, 3)
     found = bp.log_joint(graph, {name: x[0] for name, x in points.items()})
     assert_close(found, model.log_density(_first(points)), "the imported density")
-    with serial_blas():
-        schedule, parts = make_schedule(graph, model.strategy, "auto", None)
-        vetoed = [each for each in schedule.declined if any(v in each.reason for v in VETOES)]
-        assert not vetoed, f"the planner had to drop a route: {vetoed}"
-        for claim in schedule.claims:
-            used.add("claim upheld" if claim.holds else "claim rejected")
-            if claim.holds:
-                _check_claim(model, claim, points, rng)
-        for part in parts:
-            for offer in part.offers:
-                used.add(route := _check_offer(model, offer, points, rng))
-                if route != "discrete":
-                    used.update(f"  {route}: {each}" for each in offer.method.split(", "))
-            if all(offer.elimination.integrates for offer in part.offers):
-                _check_identity(model, part, points, rng)
-            if part.reshaping:
-                _check_geometry(model, part.reshaping, points)
-                used.add("latent")
-            if compiling and part.dimension and not part.placed:
-                _check_compiled(part, points)
-                used.add("compiled")
-            used |= {"stepped"} if part.stepped else set()
-            used |= {"several routes in one part"} if len(part.offers) > 1 else set()
+    schedule, parts = make_schedule(graph, model.strategy, "auto", None)
+    vetoed = [each for each in schedule.declined if any(v in each.reason for v in VETOES)]
+    assert not vetoed, f"the planner had to drop a route: {vetoed}"
+    for claim in schedule.claims:
+        used.add("claim upheld" if claim.holds else "claim rejected")
+        if claim.holds:
+            _check_claim(model, claim, points, rng)
+    for part in parts:
+        for offer in part.offers:
+            used.add(route := _check_offer(model, offer, points, rng))
+            if route != "discrete":
+                used.update(f"  {route}: {each}" for each in offer.method.split(", "))
+        if all(offer.elimination.integrates for offer in part.offers):
+            _check_identity(model, part, points, rng)
+        if part.reshaping:
+            _check_geometry(model, part.reshaping, points)
+            used.add("latent")
+        if compiling and part.dimension and not part.placed:
+            _check_compiled(part, points)
+            used.add("compiled")
+        used |= {"stepped"} if part.stepped else set()
+        used |= {"several routes in one part"} if len(part.offers) > 1 else set()
     return used | {f"refused: {schedule.refusal.premise}"} if schedule.refusal is not None else used

@@ -100,6 +100,15 @@ ELEMENTWISE = {
         lambda a, b: dist.Beta(1 + a, 1 + b),
         lambda x, a, b: stats.beta.logpdf(x, 1 + a, 1 + b),
     ),
+    "Flat": Family(
+        "real", (), lambda: dist.ImproperUniform(dist.constraints.real, (), ()), np.zeros_like
+    ),
+    "Bounded": Family(
+        "unit",
+        R,
+        lambda x: dist.Uniform(0.1 / (1 + x**2), 1.0),
+        lambda x, low: stats.uniform.logpdf(x, low := 0.1 / (1 + low**2), 1 - low),
+    ),
     "Uniform": Family("unit", (), lambda: dist.Uniform(0.0, 1.0), stats.uniform.logpdf),
     "Dirichlet": Family(
         "simplex",
@@ -168,6 +177,11 @@ def _gaussian(law, covariance, spread="spread", mean=lambda loc: loc):
     return Family("real", ("real", spread), law, log_density, True)
 
 
+def _flattened(law):
+    reshape = dist.transforms.ReshapeTransform(law.event_shape[:1], law.event_shape)
+    return dist.TransformedDistribution(law, reshape)
+
+
 def joint_families(rng, n):
     """The families of whole vectors, around fixed matrices of this size."""
     tall, lags = rng.normal(size=(n, 2)), np.arange(n)
@@ -213,6 +227,21 @@ def joint_families(rng, n):
         "CAR": _gaussian(
             lambda m, s: dist.CAR(m * ones, 0.8, s**-2.0, path),
             scaled(np.linalg.inv(neighbours)),
+            "one spread",
+        ),
+        "StateSpace": _gaussian(
+            lambda m, s: _flattened(
+                dist.GaussianStateSpace(n, np.array([[0.6]]), scale_tril=s * np.eye(1))
+            ),
+            scaled(decay @ decay.T),
+            "one spread",
+            np.zeros_like,
+        ),
+        "MatrixNormal": _gaussian(
+            lambda m, s: _flattened(
+                dist.MatrixNormal((m * ones)[:, None], np.linalg.cholesky(shape), s * np.eye(1))
+            ),
+            scaled(shape),
             "one spread",
         ),
         "RandomWalk": centred(lambda s: dist.GaussianRandomWalk(s, n), scaled(walk)),

@@ -176,6 +176,16 @@ def _multiplied(rng, n):
     return _by_matrix(lambda x: x.at[index].multiply(-1.5), np.diag(gains))
 
 
+def decaying(xp, x, decay):
+    """A recurrence whose coefficient varies with the step."""
+    if xp is not np:
+        return jax.lax.scan(lambda c, e: (e[0] * c + e[1],) * 2, 0.5, (jnp.tanh(decay), x))[1]
+    states = [0.5]
+    for a, e in zip(*(each.T for each in np.broadcast_arrays(np.tanh(decay), x))):
+        states.append(a * states[-1] + e)
+    return np.transpose(states[1:])
+
+
 def _recurrence(rng, n):
     decay, way = rng.uniform(-0.9, 0.9), int(rng.choice([1, -1]))
     return either(
@@ -187,6 +197,44 @@ def _recurrence(rng, n):
 def _outer(rng, n):
     weights = rng.normal(size=(2, n))
     return lambda xp, x: xp.einsum("...ki,ki->...i", xp.stack([x, x[..., ::-1]], -2), weights)
+
+
+def _two_states(rng, n):
+    """A level and a slope, of which only the slope is driven."""
+
+    def step(carry, e):
+        return (carry[0] + 0.3 * carry[1], 0.8 * carry[1] + e), carry[0] + 0.1 * e
+
+    def by_loop(x):
+        carry, levels = (np.zeros(len(x)), 0.2), []
+        for e in x.T:
+            carry, level = step(carry, e)
+            levels.append(level)
+        return np.transpose(levels)
+
+    return either(lambda x: jax.lax.scan(step, (0.0, 0.2), x)[1], by_loop)
+
+
+def _as_matrix(rng, n):
+    """Through a batch of matrices, a transpose and a sum along one axis."""
+    left, right = rng.normal(size=(2, 3)) / 2, rng.normal(size=(3, n))
+
+    def function(xp, x):
+        table = (x[..., None, :] * right).swapaxes(-1, -2) @ left.T
+        return xp.cumsum(table, -1).sum(-1) / 2
+
+    return function
+
+
+def _solved_in_full(rng, n):
+    full = np.eye(n) + rng.uniform(-1, 1, (n, n)) / (n + 1)
+    return _by_matrix(lambda x: jnp.linalg.solve(full, x), np.linalg.inv(full))
+
+
+def _updated(rng, n):
+    matrix = np.eye(n)
+    matrix[n // 2] = -2 * matrix[0]
+    return _by_matrix(lambda x: jax.lax.dynamic_update_slice(x, -2 * x[:1], [n // 2]), matrix)
 
 
 AFFINE = {
@@ -214,6 +262,14 @@ AFFINE = {
     "add_at": _scattered,
     "multiply_at": _multiplied,
     "scan": _recurrence,
+    "two_states": _two_states,
+    "as_matrix": _as_matrix,
+    "full_solve": _solved_in_full,
+    "update_slice": _updated,
+    "reflected": _plain(
+        lambda xp, x: xp.pad(x, [(0, 0)] * (x.ndim - 1) + [(1, 0)], "symmetric")[..., :-1]
+    ),
+    "real_part": _with_vector(lambda xp, x, v: ((x + 0.5j) * (v + 1j)).real),
 }
 """From n elements to n."""
 

@@ -25,7 +25,11 @@ class Site:
     """Or "expand", or "event"."""
     data: np.ndarray | None = None
     mask: np.ndarray | None = None
-    scale: np.ndarray | float | None = None
+    scale: Formula | None = None
+    switch: Formula | None = None
+    """A mask that reads a latent."""
+    shift: Formula | None = None
+    """Added to the data, which then reads a latent."""
 
     @property
     def formula(self):
@@ -33,25 +37,28 @@ class Site:
 
     @property
     def reads(self):
-        return {name for each in self.parameters for name in each.reads}
+        return {name for each in self.formulas for name in each.reads}
+
+    @property
+    def formulas(self):
+        return [each for each in (*self.parameters, self.scale, self.switch, self.shift) if each]
 
     def log_density(self, values, batch):
-        x = (
-            values[self.name]
-            if self.data is None
-            else np.broadcast_to(self.data, (batch, *self.shape))
-        )
+        x = values[self.name] if self.data is None else np.repeat([self.data], batch, 0)
+        x = x.reshape(batch, -1) + (self.shift(np, values) if self.shift else 0)
         parameters = [np.atleast_1d(each(np, values)) for each in self.parameters]
-        each = self.family.log_density(x.reshape(batch, -1), *parameters)
-        each = each if self.scale is None else each * self.scale
-        return (each if self.mask is None else np.where(self.mask, each, 0)).sum(-1) + np.zeros(
-            batch
-        )
+        each = self.family.log_density(x, *parameters) + np.zeros((batch, 1))
+        each = each * self.scale(np, values) if self.scale else each
+        each = np.where(self.switch(np, values), each, 0) if self.switch else each
+        return (each if self.mask is None else np.where(self.mask.ravel(), each, 0)).sum(-1)
+
+    def arranged(self, x):
+        """A flat parameter along the plates."""
+        is_flat = len(self.plates) == 2 and np.shape(x)[:1] == (np.prod(self.plates),)
+        return x.reshape(*self.plates, *x.shape[1:]) if is_flat else x
 
     def law(self, *parameters):
-        if len(self.plates) == 2:
-            parameters = [x.reshape(self.plates) if np.ndim(x) else x for x in parameters]
-        law = self.family.law(*parameters)
+        law = self.family.law(*map(self.arranged, parameters))
         if self.data is None and self.mask is not None:
             return law.expand(self.plates).mask(self.mask)
         if self.spelling == "plate":
@@ -62,18 +69,15 @@ class Site:
     @property
     def observed(self):
         """The data, with holes under the mask."""
-        if (
-            self.mask is None
-            or self.data is None
-            or self.data.dtype != float
-            or self.family.is_joint
-        ):
+        if self.mask is None or self.data is None or self.data.dtype != float:
             return self.data
         return np.where(self.mask, self.data, np.nan)
 
     def __repr__(self):
-        marks = [each for each in ("data", "mask", "scale") if getattr(self, each) is not None]
-        return f"{self.name}{list(self.shape)} ~ {self.label}{list(self.parameters)} {self.spelling} {' '.join(marks)}"
+        marks = [each for each in ("data", "mask") if getattr(self, each) is not None]
+        marks += [f"{k}={x}" for k in ("scale", "switch", "shift") if (x := getattr(self, k))]
+        law = f"{self.label}{list(self.parameters)} {self.spelling}"
+        return " ".join([f"{self.name}{list(self.shape)} ~ {law}", *marks])
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class Model:
     sites: dict[str, Site]
     is_native: bool
     strategy: str
+    is_as_if_large: bool
+    """Whether the planner is to use its methods for large blocks."""
     choices: tuple[int, ...]
 
     def log_density(self, values, names=None):
@@ -105,8 +111,12 @@ class Model:
             with ExitStack() as stack:
                 if site.mask is not None and site.data is not None:
                     stack.enter_context(numpyro.handlers.mask(mask=site.mask))
-                if site.scale is not None:
-                    stack.enter_context(numpyro.handlers.scale(scale=site.scale))
+                if site.switch:
+                    switch = site.arranged(site.switch(jnp, values))
+                    stack.enter_context(numpyro.handlers.mask(mask=switch))
+                if site.scale:
+                    scale = site.arranged(site.scale(jnp, values))
+                    stack.enter_context(numpyro.handlers.scale(scale=scale))
                 if site.family is QUADRATIC:
                     numpyro.factor(name, site.family.law(*parameters))
                 elif site.label.endswith("Scan"):
@@ -114,7 +124,9 @@ class Model:
                 else:
                     for k, size in enumerate(site.plates[::-1] if site.spelling == "plate" else ()):
                         stack.enter_context(numpyro.plate(f"{name} plate {k}", size))
-                    values[name] = numpyro.sample(name, site.law(*parameters), obs=site.observed)
+                    data = site.observed
+                    data = data + site.arranged(site.shift(jnp, values)) if site.shift else data
+                    values[name] = numpyro.sample(name, site.law(*parameters), obs=data)
 
     def _native(self):
         handles = {}

@@ -15,14 +15,23 @@ from tests.generated.families import (
     joint_families,
     plausible,
 )
-from tests.generated.formulas import AFFINE, BENT, RESIZINGS, SELECTIONS, either, fixed
+from tests.generated.formulas import AFFINE, BENT, RESIZINGS, SELECTIONS, decaying, either, fixed
 from tests.generated.models import Model, Site
 
 MAX_STATES = 2500
 """The oracle lists them all."""
 
-JOINT = ["ByCovariance", "ByPrecision", "ByFactor", "LowRank", "Circulant", "CAR", "RandomWalk"]
-GAUSSIAN = ["Normal"] * 8 + [*JOINT, "ZeroSum", "NormalScan", "AffineNormal", "LogNormal"]
+JOINT = ["ByCovariance", "ByPrecision", "ByFactor", "LowRank", "Circulant", "CAR", "MatrixNormal"]
+GAUSSIAN = ["Normal"] * 8 + [
+    *JOINT,
+    "RandomWalk",
+    "StateSpace",
+    "Flat",
+    "ZeroSum",
+    "NormalScan",
+    "AffineNormal",
+    "LogNormal",
+]
 GAMMAS = ["Gamma", "InverseGamma", "Exponential", "Chi2"]
 CONJUGATE = [*GAMMAS, "Beta", "Beta", "Uniform", "Dirichlet", "Dirichlet"]
 DISCRETE = [
@@ -33,11 +42,13 @@ DISCRETE = [
     "DiscreteUniform",
     "MarkovScan",
 ]
-OTHER = ["HalfNormal", "StudentT", "Laplace", "TruncatedNormal"]
+OTHER = ["HalfNormal", "StudentT", "Laplace", "TruncatedNormal", "Bounded"]
 ANY = GAUSSIAN + CONJUGATE + DISCRETE + OTHER + ["Poisson"]
 THEMES = {
     "gaussian": [["HalfNormal", *GAMMAS], GAUSSIAN, GAUSSIAN, GAUSSIAN],
     "common_scale": [GAMMAS, GAUSSIAN, GAUSSIAN],
+    "log_space": [["HalfNormal", "Gamma"], ["LogNormal"], ["LogNormal", "Normal"]],
+    "field": [["HalfNormal"], ["Normal", "Normal", "Circulant"]],
     "conjugate": [OTHER + CONJUGATE, CONJUGATE, CONJUGATE],
     "discrete": [CONJUGATE + GAUSSIAN, DISCRETE, DISCRETE + GAUSSIAN],
     "latent": [["HalfNormal"], GAUSSIAN, GAUSSIAN],
@@ -47,7 +58,7 @@ THEMES = {
 
 OF_A_REAL = ["Poisson", "StudentT", "BernoulliLogits", "Binomial", "OrderedLogistic", "Gamma"]
 CHILDREN = {
-    "real": ["Normal"] * 14 + [*JOINT[:6], "LogNormal", "Quadratic", "Quadratic", *OF_A_REAL[:3]],
+    "real": ["Normal"] * 14 + [*JOINT, "LogNormal", "Quadratic", "Quadratic", *OF_A_REAL[:3]],
     "positive": [
         "Poisson",
         "Normal",
@@ -60,6 +71,13 @@ CHILDREN = {
     "unit": ["Bernoulli", "Binomial", "Geometric", "NegativeBinomial"],
     "simplex": ["Categorical", "Multinomial"],
     "discrete": ["Normal", "Normal", "Poisson", "Binomial", "Categorical", "ByFactor", "Quadratic"],
+}
+
+
+FAVOURED = {
+    ("latent", "real"): OF_A_REAL,
+    ("field", "real"): ["Normal"],
+    ("log_space", "positive"): ["LogNormal", "Normal"],
 }
 
 
@@ -107,6 +125,9 @@ class Builder:
         """A real vector that reads the latent."""
         if kind_of(site) == "discrete":
             return self.switched(site, n)
+        if self.theme == "field" and kind_of(site) == "real" and site.shape == (n,):
+            x = site.formula.then("fft", AFFINE["fft"](self.rng, n))
+            return self.modulated(x) if self.chance(3) else x
         if kind_of(site) == "positive" and not self.chance(3):
             x = self.resized(site, n).then("log", lambda xp, x: xp.log(x))
         else:
@@ -127,6 +148,7 @@ class Builder:
             "quotient": lambda xp, x, by: x / (1 + by**2),
             "chosen": lambda xp, x, by: xp.where(by > 0.6, x, -2 * x[..., ::-1]),
             "projected": lambda xp, x, by: x + (x * by).mean(-1, keepdims=True),
+            "decaying": decaying,
             "cond": either(
                 lambda x, by: jax.lax.cond(by[0] > 0.6, lambda: x, lambda: 1 - x / 2),
                 lambda x, by: np.where(by[..., :1] > 0.6, x, 1 - x / 2),
@@ -266,11 +288,12 @@ class Builder:
             self.states *= len(STATES[family.support]) ** max(n, 1)
         plates = (n,) if n and not family.is_joint else ()
         is_vector = family.support in ("simplex", "tally")
-        if label == "Normal" and n in (4, 6, 12) and not is_observed and self.chance(2):
+        if plates and n in (4, 6, 12, 70) and family is not QUADRATIC and self.chance(3):
             plates = (2, n // 2)
         shape = (n,) if family.is_joint else plates + (CATEGORIES,) * is_vector
         kinds = family.parameters
-        slot = int(parent is not None and kind_of(parent) == "positive" and "spread" in kinds)
+        is_scale = parent is not None and kind_of(parent) == "positive" and "spread" in kinds
+        slot = int(is_scale and (self.theme, parent.label) != ("log_space", "LogNormal"))
         parameters = tuple(
             self.parameter(
                 kind, n, parent if k == slot else None, not n or (k > 0 and self.chance(2))
@@ -279,41 +302,59 @@ class Builder:
         )
         site = Site(name, label, family, shape, parameters, plates)
         if is_observed:
-            site = replace(site, data=plausible(family.support, self.rng, shape))
+            data = plausible(family.support, self.rng, shape)
+            is_far = label == "Normal" and self.theme == "gaussian" and self.chance(8)
+            site = replace(site, data=np.asarray(data + 1000 * is_far))
         self.sites[name] = self.weighted(
             replace(site, spelling=self.pick(["plate", "expand", "event"]))
         )
+        if label == "Flat":  # only a factor makes sure that it is proper
+            anchor = (self.sites[name].formula, fixed(np.full(max(n, 1), 0.5)))
+            shape = (max(n, 1),)
+            factor = Site(f"f{name}", "Quadratic", QUADRATIC, shape, anchor, data=np.zeros(shape))
+            self.sites[factor.name] = factor
 
     def weighted(self, site):
         """With a mask or a scale, now and then."""
-        if site.label.endswith("Scan") or len(site.plates) == 2:
+        if site.label.endswith("Scan"):
             return site
         rows = site.plates if site.spelling != "event" else ()
         may_hide = site.data is not None or site.family.support in STATES
         if may_hide and rows and site.family is not QUADRATIC and self.chance(4):
             site = replace(site, mask=self.rng.random(rows) < 0.7)
-        if not self.is_native and self.chance(4 if site.data is not None else 15):
-            site = replace(site, scale=self.rng.uniform(0.7, 2, rows) if self.chance(2) else 0.8)
-        return site
+        if self.is_native:
+            return site
+        n = int(np.prod(rows))
+        if self.chance(4 if site.data is not None else 15):
+            by_row = rows and self.chance(2)
+            site = replace(site, scale=fixed(self.rng.uniform(0.7, 2, n) if by_row else 0.8))
+        if site.data is None or not rows or not self.chance(4):
+            return site
+        other, way = self.earlier(*CHILDREN), self.pick(["shift", "switch", "scale"])
+        if way == "shift" and site.label == "Normal":
+            return replace(site, shift=self.term(other, n))
+        if way == "scale":
+            return replace(site, scale=self.positive(n, other))
+        return replace(site, switch=self.resized(other, n).then("above", lambda xp, x: x > 0.5))
 
     def model(self):
         sizes = [9, 12, 10] if self.theme == "latent" else [2, 0, 0, 1, 3, 3, 4, 5, 6, 9, 12, 30]
         for k, labels in enumerate(THEMES[self.theme]):
-            is_scale = k == 0 and self.theme in ("common_scale", "latent")
+            is_scale = k == 0 and self.theme in ("common_scale", "latent", "field")
             if k == 1 or is_scale or not self.chance(3):
                 self.site(self.pick(labels), 0 if is_scale else self.pick(sizes))
-        for latent in list(self.sites.values())[::-1]:
+        for latent in [site for site in self.sites.values() if site.data is None][::-1]:
             if not any(latent.name in site.reads for site in self.sites.values()) or self.chance(4):
                 labels = CHILDREN[kind_of(latent)]
-                labels = (
-                    OF_A_REAL if self.theme == "latent" and kind_of(latent) == "real" else labels
-                )
+                labels = FAVOURED.get((self.theme, kind_of(latent)), labels)
                 n = self.pick([4, 0, 1, 2, 3, 6, 9, 12, 70, max(latent.plates, default=5)])
+                n = latent.formula.size if self.theme == "field" else n
                 self.site(self.pick(labels), n, latent, is_observed=True)
         strategy = self.pick(
             ["auto", "auto", "collapse", "gibbs"] if self.theme != "latent" else ["auto"]
         )
-        return Model(self.sites, self.is_native, strategy, tuple(self.choices))
+        is_as_if_large = self.theme == "field" or self.chance(3)
+        return Model(self.sites, self.is_native, strategy, is_as_if_large, tuple(self.choices))
 
 
 @st.composite
