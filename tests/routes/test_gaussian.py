@@ -1,6 +1,9 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pytest
+from numpyro import sample
 
 from tests.oracles import dense_gaussian, parts_of
 from tests.routes.gaussian_models import MODELS
@@ -35,3 +38,24 @@ def test_the_compiled_gradient_equals_differences_of_the_numpy_density(name):
     steps = 1e-5 * np.eye(2)
     assert value == pytest.approx(density(point[None])[0], abs=1e-8)
     assert gradient == pytest.approx((density(point + steps) - density(point - steps)) / 2e-5, 1e-5)
+
+
+@pytest.mark.parametrize("spelling", ["factor", "diagonal"])
+def test_zeros_beside_the_scales_that_are_read_leave_the_gradient_finite(spelling):
+    size = 70
+    lower, y = np.eye(size) + np.eye(size, k=-1) / 2, np.sin(np.arange(size))
+
+    def model():
+        factor = jnp.diag(sample("s", dist.HalfNormal().expand([size]))) @ lower
+        mean = sample("mean", dist.Normal()) * np.ones(size)
+        if spelling == "factor":
+            sample("y", dist.MultivariateNormal(mean, scale_tril=factor), obs=y)
+        else:
+            sample("y", dist.Normal(mean, jnp.diagonal(factor)), obs=y)
+
+    (part,) = parts_of(model)
+    point, density = np.cos(np.arange(size)) / 3, part.target.log_density
+    gradient = jax.jit(jax.grad(lambda x: density(x[None])[0]))(point)
+    steps = 1e-5 * np.eye(size)
+    differences = (density(point + steps) - density(point - steps)) / 2e-5
+    assert gradient == pytest.approx(differences, abs=1e-6)

@@ -75,10 +75,21 @@ class Coefficients(NamedTuple):
 
         return Coefficients(self.source, pick(self.atom), pick(self.factor))
 
+    def trimmed(self) -> "Coefficients":
+        """Without the atoms that no element reads. One of those may be zero, and its logarithm or
+        reciprocal would put a NaN in the gradient."""
+        atom, is_read = compact(self.atom), np.zeros(self.source.size, bool)
+        is_read[atom] = True
+        if is_read.all() or not is_read.any():
+            return self
+        renumbered = np.broadcast_to((np.cumsum(is_read) - 1)[atom], self.atom.shape)
+        return Coefficients(take(self.source, np.flatnonzero(is_read)), renumbered, self.factor)
+
     def power(self, power: float) -> "Coefficients":
-        source = self.source if self.source is ONE else stage(lambda s: s**power, self.source)
-        factor = np.broadcast_to(compact(self.factor) ** float(power), self.factor.shape)
-        return Coefficients(source, self.atom, factor)
+        source, atom, factor = self.trimmed()
+        source = source if source is ONE else stage(lambda s: s**power, source)
+        factor = np.broadcast_to(compact(factor) ** float(power), factor.shape)
+        return Coefficients(source, atom, factor)
 
     def times(self, other: "Coefficients") -> "Coefficients":
         shape = np.broadcast_shapes(self.atom.shape, other.atom.shape)

@@ -143,7 +143,7 @@ class Sparsity:
         if expr.dtype.kind == "c":
             raise NotSparse
         if expr.op and expr.op.name == "log" and expr.symbols and expr.size > _SMALL:
-            source, index, factor = self.factored(expr.op.args[0])
+            source, index, factor = self.factored(expr.op.args[0]).trimmed()
             if compact(factor).min() > 0:  # log(c * s) = log c + log s
                 logs = Coefficients(stage(jnp.log, source), index, np.broadcast_to(1.0, expr.shape))
                 fixed = np.broadcast_to(np.log(compact(factor)), expr.shape)
