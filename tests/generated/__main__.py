@@ -7,44 +7,23 @@ import traceback
 from collections import Counter
 
 import jax
-from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from tests.generated.checks import check
-from tests.generated.strategies import THEMES, models, replayed
+from tests.generated.strategies import AIMS, THEMES, replayed, sampled
 
-BATCH = 200
-COMPILE_EVERY = 25
+BATCH = 25
+TRACE_EVERY, COMPILE_EVERY = 3, 49
 
 
 def generated(first_seed):
     """Distinct models without end, a theme at a time in turn."""
     seen = set()
     for number in range(first_seed * 1000, sys.maxsize):
-        for row in zip(*(_batch(theme, number) for theme in THEMES)):
+        for row in zip(*(sampled(theme, number, BATCH) for theme in THEMES)):
             for model in row:
                 if (structure := repr(list(model.sites.values()))) not in seen:
                     seen.add(structure)
                     yield model
-
-
-def _batch(theme, number):
-    found = []
-
-    @seed(number)
-    @settings(
-        max_examples=BATCH,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(models(theme))
-    def collect(model):
-        found.append(model)
-
-    collect()
-    # Hypothesis follows each new model with close variants of it.
-    return found[::4]
 
 
 def main():
@@ -60,7 +39,9 @@ def main():
     tally, start = Counter(), time.process_time()
     for count, model in zip(range(1, options.models + 1), generated(options.seed)):
         try:
-            tally.update(check(model, compiling=count % COMPILE_EVERY == 0))
+            tally.update(
+                check(model, tracing=count % TRACE_EVERY == 0, compiling=count % COMPILE_EVERY == 0)
+            )
         except Exception:
             tally["failed"] += 1
             print(f"FAILED {model}\n{traceback.format_exc(-3)}", flush=True)
@@ -68,9 +49,11 @@ def main():
             jax.clear_caches()
             seconds = time.process_time() - start
             print(f"{count} models, {tally['failed']} failed, {seconds:.0f} CPU s", flush=True)
-    for name in sorted(tally, key=str.strip):
+    for name in sorted(tally):
         print(f"{tally[name]:6} {name}")
-    return 1 if tally["failed"] else 0
+    if rare := [aim for aim in AIMS.values() if tally[aim] < options.models // 400]:
+        print(f"Too few plans made use of {rare}.")
+    return 1 if tally["failed"] or rare else 0
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Everything that must hold for one generated model."""
 
+import re
 from contextlib import ExitStack
+from dataclasses import replace
 from unittest import mock
 
 import jax
@@ -9,6 +11,7 @@ import numpy as np
 import bayesplan as bp
 from bayesplan.planning import make_schedule
 from bayesplan_backends.compiling import compiled
+from bayesplan_backends.expressions import evaluate, stage, symbol
 from bayesplan_backends.threads import serial_blas
 from tests.generated import posteriors
 from tests.generated.posteriors import assert_close
@@ -24,6 +27,7 @@ AS_IF_LARGE = {
     "bayesplan.structure.sparsity._SMALL": 1,
     "bayesplan_backends.solvers.ordering.dense_seconds": lambda size: size**3,
 }
+NEVER_DENSE = {"bayesplan.routes.gaussian.elimination.MAX_DENSE_ELEMENTS": 0}
 
 
 def _first(values):
@@ -52,8 +56,6 @@ def _check_offer(model, offer, points, rng):
     if route in ("gaussian", "common_scale"):
         bent = {name for each in names for p in model.sites[each].formulas for name in p.bent}
         assert not bent & block, f"{sorted(bent & block)} are certified, but are not affine"
-    if not offer.elimination.integrates:
-        return "iterative"
     rest = _first(points)
     # A site may name a latent that it does not truly read; it is then a constant.
     constant = model.log_density(rest, set(touched) - names)
@@ -61,7 +63,8 @@ def _check_offer(model, offer, points, rng):
         lambda values: model.log_density(rest | values, touched) - constant, sites, rng
     )
     conditional = offer.elimination.given({k: x for k, x in rest.items() if k not in block}, 1)
-    assert_close(conditional.log_marginal, expected, f"the {route} marginal")
+    if offer.elimination.integrates:
+        assert_close(conditional.log_marginal, expected, f"the {route} marginal")
     check_draws(conditional.draw(rng, DRAWS)[0])
     return route
 
@@ -91,25 +94,39 @@ def _check_geometry(model, reshaping, points):
     assert abs(np.mean(log_jacobian) - volume) < 1e-4, "the latent Gaussian Jacobian is wrong"
 
 
-def _check_compiled(part, points):
-    """NUTS would see the density that NumPy does, and a finite gradient."""
+def _check_traced(model, part, points, rng, compiling):
+    """NUTS would see the density that NumPy does, and its gradient."""
     point = part.coordinates.unconstrain(_first(points), 1)[0]
+    if reshaping := part.reshaping:
+        geometry = reshaping.geometry.near(_first(points))
+        part = replace(part, reshaping=replace(reshaping, geometry=geometry))
+        point = np.r_[point, rng.normal(0, 0.3, geometry.size)]
     density = part.target.log_density
-    value, slope = compiled(jax.value_and_grad(lambda x: density(x[None])[0]), point)(point)
-    assert_close(np.asarray(value), density(point[None])[0], "the compiled density")
-    assert np.isfinite(slope).all(), "the compiled gradient is not finite"
+    both = jax.value_and_grad(lambda x: density(x[None])[0])
+    if compiling:
+        value, slope = map(np.asarray, compiled(both, point)(point))
+    else:
+        value, slope = evaluate(stage(both, symbol("point", point.shape)), {"point": point})
+    step = 1e-6 * rng.normal(size=len(point))
+    here, above, below = density(np.array([point, point + step, point - step]))
+    assert_close(value, here, "the traced density")
+    assert np.isfinite(slope).all(), "the gradient is not finite"
+    if model.is_smooth:
+        allowed = 1e-3 * (np.abs(slope) @ np.abs(step)) + 1e-9 * (1 + abs(here))
+        assert abs(slope @ step - (above - below) / 2) < allowed, "the gradient is wrong"
 
 
-def check(model, *, compiling=False):
+def check(model, *, tracing=False, compiling=False):
     """Returns what the plan made use of: its routes, and the words of its methods."""
     with ExitStack() as stack:
         stack.enter_context(serial_blas())
-        for name, value in AS_IF_LARGE.items() if model.is_as_if_large else ():
+        limits = AS_IF_LARGE | (NEVER_DENSE if model.strategy == "gibbs" else {})
+        for name, value in limits.items() if model.is_as_if_large else ():
             stack.enter_context(mock.patch(name, value))
-        return _check(model, compiling)
+        return _check(model, tracing or compiling, compiling)
 
 
-def _check(model, compiling):
+def _check(model, tracing, compiling):
     rng, graph, used = np.random.default_rng(model.choices), model.graph(), set()
     points = model.points(rng, 3)
     found = bp.log_joint(graph, {name: x[0] for name, x in points.items()})
@@ -125,15 +142,16 @@ def _check(model, compiling):
         for offer in part.offers:
             used.add(route := _check_offer(model, offer, points, rng))
             if route != "discrete":
-                used.update(f"  {route}: {each}" for each in offer.method.split(", "))
+                words = (each for each in offer.method.split(", ") if not re.search(r"\d", each))
+                used.update(f"{route}: {each}" for each in words)
         if all(offer.elimination.integrates for offer in part.offers):
             _check_identity(model, part, points, rng)
         if part.reshaping:
             _check_geometry(model, part.reshaping, points)
             used.add("latent")
-        if compiling and part.dimension and not part.placed:
-            _check_compiled(part, points)
-            used.add("compiled")
+            if tracing and part.dimension and not part.stepped:
+                _check_traced(model, part, points, rng, compiling)
+                used.add("gradient, compiled" if compiling else "gradient")
         used |= {"stepped"} if part.stepped else set()
         used |= {"several routes in one part"} if len(part.offers) > 1 else set()
     return used | {f"refused: {schedule.refusal.premise}"} if schedule.refusal is not None else used

@@ -99,7 +99,18 @@ class Model:
 
     def points(self, rng, count):
         latents = (site for site in self.sites.values() if site.data is None)
-        return {s.name: plausible(s.family.support, rng, (count, *s.shape)) for s in latents}
+        points = {s.name: plausible(s.family.support, rng, (count, *s.shape)) for s in latents}
+        for formula in (each for site in self.sites.values() for each in site.parameters):
+            if formula.label == "present":  # an absence may be impossible
+                (name,) = formula.arguments[0].reads
+                points[name] = np.ones_like(points[name])
+        return points
+
+    @property
+    def is_smooth(self):
+        """Whether differences of the density should equal JAX's gradient."""
+        formulas = [each for site in self.sites.values() for each in site.formulas]
+        return not any(each.bent for each in formulas)
 
     def graph(self):
         return bp.trace(self._native) if self.is_native else bp.from_numpyro(self._numpyro)

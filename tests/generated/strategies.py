@@ -1,9 +1,10 @@
-"""Random models. Hypothesis makes every choice of structure, and the first option is the simplest."""
+"""Random models. Hypothesis makes each choice of structure; the numbers come from a seed."""
 
 from dataclasses import replace
 
 import jax
 import numpy as np
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from scipy import special
 
@@ -56,6 +57,13 @@ THEMES = {
 }
 """The families open to each latent in turn. The first and all after the second may be left out."""
 
+AIMS = {theme: theme for theme in THEMES} | {
+    "log_space": "gaussian: log space",
+    "field": "gaussian: Fourier",
+    "mixed": "discrete",
+}
+"""What some of each theme's plans must use."""
+
 OF_A_REAL = ["Poisson", "StudentT", "BernoulliLogits", "Binomial", "OrderedLogistic", "Gamma"]
 CHILDREN = {
     "real": ["Normal"] * 14 + [*JOINT, "LogNormal", "Quadratic", "Quadratic", *OF_A_REAL[:3]],
@@ -70,13 +78,23 @@ CHILDREN = {
     ],
     "unit": ["Bernoulli", "Binomial", "Geometric", "NegativeBinomial"],
     "simplex": ["Categorical", "Multinomial"],
-    "discrete": ["Normal", "Normal", "Poisson", "Binomial", "Categorical", "ByFactor", "Quadratic"],
+    "discrete": [
+        "Normal",
+        "Poisson",
+        "Poisson",
+        "Binomial",
+        "Categorical",
+        "ByFactor",
+        "Quadratic",
+    ],
 }
 
 
 FAVOURED = {
     ("latent", "real"): OF_A_REAL,
     ("field", "real"): ["Normal"],
+    ("common_scale", "real"): ["Normal", "Normal", "ByCovariance", "ByPrecision"],
+    ("common_scale", "positive"): ["Normal"],
     ("log_space", "positive"): ["LogNormal", "Normal"],
 }
 
@@ -195,7 +213,8 @@ class Builder:
             "rooted": lambda xp, x: 1 / xp.sqrt(exposure * x ** (-2 * power)),
             "by_logs": lambda xp, x: xp.exp(power * xp.log(x) + exposure - 1),
         }
-        if self.chance(5):
+        rarely = 20 if self.theme == "common_scale" else 5
+        if self.chance(rarely):
             ways = {
                 "shifted": lambda xp, x: x**power + 1e-3,
                 "other_power": lambda xp, x: x ** (1.001 * power),
@@ -205,7 +224,7 @@ class Builder:
                 "far_cap": lambda xp, x: xp.minimum(x**power, 30.0),
             }
         x = self.resized(site, n).then(label := self.pick(list(ways)), ways[label])
-        if self.chance(5):
+        if self.chance(rarely):
             other = self.earlier("positive", "real", "discrete")
             x = x.then("product", lambda xp, x, y: x * y, self.positive(n, other))
         return x
@@ -300,6 +319,9 @@ class Builder:
             )
             for k, kind in enumerate(kinds)
         )
+        if label == "Poisson" and parent and parent.family.support == "binary" and n:
+            rate = self.positive(n, self.earlier("positive"))
+            parameters = (self.resized(parent, n).then("present", lambda xp, z, r: z * r, rate),)
         site = Site(name, label, family, shape, parameters, plates)
         if is_observed:
             data = plausible(family.support, self.rng, shape)
@@ -361,6 +383,27 @@ class Builder:
 def models(draw, theme):
     first = [list(THEMES).index(theme)]
     return Builder(lambda n: first.pop() if first else draw(st.integers(0, n - 1))).model()
+
+
+def sampled(theme, number, count):
+    """Some models for a seed. Hypothesis starts with the simplest, and follows each new one with
+    close variants of it, so most are passed over."""
+    found = []
+
+    @seed(number)
+    @settings(
+        max_examples=7 * count,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(models(theme))
+    def collect(model):
+        found.append(model)
+
+    collect()
+    return found[6::7]
 
 
 def replayed(choices):
