@@ -149,9 +149,9 @@ def _check(model, tracing, compiling):
         if part.reshaping:
             _check_geometry(model, part.reshaping, points)
             used.add("latent")
-            if tracing and part.dimension and not part.stepped:
-                _check_traced(model, part, points, rng, compiling)
-                used.add("gradient, compiled" if compiling else "gradient")
+        if tracing and part.dimension and not part.stepped:
+            _check_traced(model, part, points, rng, compiling)
+            used.add("gradient, compiled" if compiling else "gradient")
         used |= {"stepped"} if part.stepped else set()
         used |= {"several routes in one part"} if len(part.offers) > 1 else set()
     return used | {f"refused: {schedule.refusal.premise}"} if schedule.refusal is not None else used

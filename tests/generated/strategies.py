@@ -191,7 +191,7 @@ class Builder:
         if site is None:
             return fixed(self.rng.normal(size=n))
         x = self.term(site, n)
-        for _ in range(self.pick([0, 0, 1, 1, 2])):
+        for _ in range(self.pick([0, 0, 0, 0, 1] if self.theme == "field" else [0, 0, 1, 1, 2])):
             kinds = ("real", "discrete", "positive", "unit") if self.chance(4) else ("real",)
             if other := self.earlier(*kinds):
                 x = x.then("sum", lambda xp, x, y: x + y, self.term(other, n))
@@ -279,7 +279,8 @@ class Builder:
             site = self.earlier("positive")
         elif site is None and self.chance(2):
             site = self.earlier(*([wanted.get(name, name), "discrete"], CHILDREN)[self.chance(6)])
-        is_scalar = is_scalar or name != kind
+        is_uniform = self.theme == "field" and name == "spread" and not self.chance(8)
+        is_scalar = is_scalar or is_uniform or name != kind
         n = CATEGORIES if kind == "transitions" else 1 if is_scalar else n
         if name == "spread":
             x = self.positive(n, site, -0.5)

@@ -32,27 +32,29 @@ def test_generated_models_equal_their_oracle_and_take_the_route_meant(theme):
     pytest.fail(f"no model made use of {AIMS[theme]!r}: {used}")
 
 
-def check_some(theme):
-    for model in some(theme):
-        check(model)
+def is_caught(*complaints):
+    for model in some("gaussian"):
+        try:
+            check(model)
+        except AssertionError as error:
+            if any(each in str(error) for each in complaints):
+                return True
+    return False
 
 
 def test_a_dropped_log_determinant_is_caught(monkeypatch):
     """The self-check cannot see this one: it cancels between marginal and conditional."""
     monkeypatch.setattr(Solution, "log_width", property(lambda self: np.zeros(len(self.drop))))
-    with pytest.raises(AssertionError, match="the gaussian marginal"):
-        check_some("gaussian")
+    assert is_caught("the gaussian marginal")
 
 
 def test_a_route_that_the_self_check_drops_is_a_failure(monkeypatch):
     monkeypatch.setattr(Solution, "at", lambda self, white: self.in_block(self.mean + white))
-    with pytest.raises(AssertionError, match="had to drop a route"):
-        check_some("gaussian")
+    assert is_caught("had to drop a route")
 
 
 def test_a_false_proof_is_caught_where_no_probe_would_see_it(monkeypatch):
     far_floor = formulas.BENT["far_floor"]
     monkeypatch.setattr(strategies, "AFFINE", {"far_floor": lambda rng, n: far_floor})
     monkeypatch.setitem(rules._TABLE, "max", rules._TABLE["add"])
-    with pytest.raises(AssertionError, match=r"not (affine|linear)"):
-        check_some("gaussian")
+    assert is_caught("but are not affine")
