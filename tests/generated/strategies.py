@@ -47,8 +47,8 @@ OTHER = ["HalfNormal", "StudentT", "Laplace", "TruncatedNormal", "Bounded"]
 ANY = GAUSSIAN + CONJUGATE + DISCRETE + OTHER + ["Poisson"]
 THEMES = {
     "gaussian": [["HalfNormal", *GAMMAS], GAUSSIAN, GAUSSIAN, GAUSSIAN],
-    "common_scale": [GAMMAS, GAUSSIAN, GAUSSIAN],
-    "log_space": [["HalfNormal", "Gamma"], ["LogNormal"], ["LogNormal", "Normal"]],
+    "common_scale": [GAMMAS, *[["Normal"] * 30 + GAUSSIAN] * 2],
+    "log_space": [["HalfNormal", "Gamma", "Laplace"], ["LogNormal"], ["LogNormal", "Normal"]],
     "field": [["HalfNormal"], ["Normal", "Normal", "Circulant"]],
     "conjugate": [OTHER + CONJUGATE, CONJUGATE, CONJUGATE],
     "discrete": [CONJUGATE + GAUSSIAN, DISCRETE, DISCRETE + GAUSSIAN],
@@ -93,7 +93,7 @@ CHILDREN = {
 FAVOURED = {
     ("latent", "real"): OF_A_REAL,
     ("field", "real"): ["Normal"],
-    ("common_scale", "real"): ["Normal", "Normal", "ByCovariance", "ByPrecision"],
+    ("common_scale", "real"): ["Normal"] * 6 + ["ByFactor", "ByPrecision"],
     ("common_scale", "positive"): ["Normal"],
     ("log_space", "positive"): ["LogNormal", "Normal"],
 }
@@ -147,7 +147,7 @@ class Builder:
             x = site.formula.then("fft", AFFINE["fft"](self.rng, n))
             return self.modulated(x) if self.chance(3) else x
         if kind_of(site) == "positive" and not self.chance(3):
-            x = self.resized(site, n).then("log", lambda xp, x: xp.log(x))
+            x = self.logarithm(site, n)
         else:
             x = self.resized(site, n, RESIZINGS)
         for _ in range(self.pick([0, 1, 1, 2, 3])):
@@ -156,6 +156,20 @@ class Builder:
         if self.chance(9):
             x = x.then(label := self.pick(list(BENT)), BENT[label])
         return self.modulated(x) if self.theme != "common_scale" and self.chance(3) else x
+
+    def logarithm(self, site, n):
+        """Of a positive product, some of whose factors may be negative."""
+        other = self.earlier("real", "positive") if self.chance(2) else None
+        by = self.resized(other, n) if other else fixed(self.rng.normal(size=n))
+        ways = {
+            "log": lambda xp, x: xp.log(x),
+            "log_of_square": lambda xp, x, by: xp.log((x * by) ** 2),
+            "log_of_signs": lambda xp, x, by: xp.log(by / x * (3 * by)),
+            "log_of_power": lambda xp, x, by: xp.log((2 * x) ** by),
+            "log_of_some": lambda xp, x, by: xp.log(xp.where(np.arange(n) % 2, by, x) ** -2),
+        }
+        label = self.pick(["log", *ways])
+        return self.resized(site, n).then(label, ways[label], *[by] * (label != "log"))
 
     def modulated(self, x):
         """Affine still, for each value of another latent."""

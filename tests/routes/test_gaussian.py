@@ -59,3 +59,15 @@ def test_zeros_beside_the_scales_that_are_read_leave_the_gradient_finite(spellin
     steps = 1e-5 * np.eye(size)
     differences = (density(point + steps) - density(point - steps)) / 2e-5
     assert gradient == pytest.approx(differences, abs=1e-6)
+
+
+@pytest.mark.parametrize("product", [lambda b, x: (b * x) ** 2, lambda b, x: b / x * (2 * b)])
+def test_a_logarithm_keeps_the_factors_that_are_negative_in_pairs(product):
+    def model():
+        b, x = 0.3 + sample("b", dist.Laplace()), sample("x", dist.LogNormal().expand([3]))
+        sample("y", dist.Normal(jnp.log(product(b, x)), 1.0), obs=np.array([0.0, 1.0, -1.0]))
+
+    (part,) = parts_of(model)
+    assert part.offers[0].method.startswith("log space")
+    expected = [dense_gaussian(model, ["x"], {"b": b})[0] for b in (-0.8, 0.8)]
+    assert part.target.log_density(np.array([[-0.8], [0.8]])) == pytest.approx(expected)
