@@ -7,6 +7,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+import pytest
 
 import bayesplan as bp
 from bayesplan.planning import make_schedule
@@ -131,6 +132,10 @@ def _check(model, tracing, compiling):
     points = model.points(rng, 3)
     found = bp.log_joint(graph, {name: x[0] for name, x in points.items()})
     assert_close(found, model.log_density(_first(points)), "the imported density")
+    if model.has_switched_bounds:
+        with pytest.raises(bp.ModelError, match="bounds depend on the discrete latent"):
+            make_schedule(graph, model.strategy, "auto", None)
+        return {"refused: switched bounds"}
     schedule, parts = make_schedule(graph, model.strategy, "auto", None)
     vetoed = [each for each in schedule.declined if any(v in each.reason for v in VETOES)]
     assert not vetoed, f"the planner had to drop a route: {vetoed}"

@@ -8,7 +8,7 @@ import numpy as np
 import numpyro
 
 import bayesplan as bp
-from tests.generated.families import QUADRATIC, Family, plausible
+from tests.generated.families import QUADRATIC, STATES, Family, plausible
 from tests.generated.formulas import Formula, reference
 
 
@@ -105,6 +105,11 @@ class Model:
                 (name,) = formula.arguments[0].reads
                 points[name] = np.ones_like(points[name])
         return points
+
+    @property
+    def has_switched_bounds(self):
+        bounds = (k for site in self.sites.values() if site.label == "Bounded" for k in site.reads)
+        return any(self.sites[name].family.support in (*STATES, "count") for name in bounds)
 
     @property
     def is_smooth(self):

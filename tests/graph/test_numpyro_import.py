@@ -141,6 +141,18 @@ def test_the_graph_keeps_its_own_copy_of_the_data():
     assert bp.log_joint(graph, {"a": 0.5}) == expected
 
 
+@pytest.mark.parametrize("prior", [dist.Bernoulli(0.5), dist.Poisson(2.0)])
+def test_bounds_that_a_discrete_latent_moves_are_an_error_whose_cure_works(prior):
+    def model(is_cured):
+        high = 1.0 + 2 * sample("z", prior)
+        x = high * sample("u", dist.Uniform()) if is_cured else sample("x", dist.Uniform(0, high))
+        sample("y", dist.Normal(x, 1.0), obs=Y)
+
+    with pytest.raises(bp.ModelError, match=r"'x'.*bounds depend on the discrete latent 'z'"):
+        bp.compile(bp.from_numpyro(model, False))
+    assert "u" in bp.compile(bp.from_numpyro(model, True)).sampled
+
+
 def test_the_density_is_zero_outside_a_support():
     graph = bp.from_numpyro(moving_bounds)
     assert np.isfinite(bp.log_joint(graph, {"a": 1.0, "b": [0.5, 0.5]}))

@@ -94,6 +94,14 @@ class Coordinates:
                     " value there and transform it, or write the steps as a Python loop.",
                     name,
                 )
+            read = sorted(each.natural.symbols - each.free.symbols)
+            if states := [other for other in read if graph[other].is_discrete]:
+                raise ModelError(
+                    f"its bounds depend on the discrete latent {states[0]!r}, so no sampler has a"
+                    " fixed range to move in. Sample it between fixed bounds and transform it, as"
+                    " in low + (high - low) * u for a uniform u.",
+                    name,
+                )
             self.natural[name] = value
             self.log_jacobians.append(log_jacobian)
 
