@@ -18,7 +18,7 @@ from tests.generated import posteriors
 from tests.generated.posteriors import assert_close
 
 DRAWS = 1000
-VETOES = ("failed the check against the model", "a probe measured")
+VETOES = ("failed the check against the model", "a probe measured", "it is undefined at")
 """Either keeps a wrong answer from the user, and shows that a route or a proof is at fault."""
 
 

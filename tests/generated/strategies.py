@@ -181,6 +181,7 @@ class Builder:
             "chosen": lambda xp, x, by: xp.where(by > 0.6, x, -2 * x[..., ::-1]),
             "projected": lambda xp, x, by: x + (x * by).mean(-1, keepdims=True),
             "decaying": decaying,
+            "paused": lambda xp, x, by: xp.cumsum(x * xp.maximum(by - 0.6, 0), -1),
             "cond": either(
                 lambda x, by: jax.lax.cond(by[0] > 0.6, lambda: x, lambda: 1 - x / 2),
                 lambda x, by: np.where(by[..., :1] > 0.6, x, 1 - x / 2),
@@ -194,7 +195,8 @@ class Builder:
             return self.looked_up(site, n, self.rng.normal(size=4))
         z = self.resized(site, n)
         if way == "gate":
-            return z.then("gate", lambda xp, z, x: z * x, self.term(other, n))
+            x = z.then("gate", lambda xp, z, x: z * x, self.term(other, n))
+            return x.then("cumsum", AFFINE["cumsum"](self.rng, n)) if self.chance(3) else x
         if way == "change":
             place = np.arange(n) % 3
             return z.then(way, lambda xp, z, x: xp.where(z > place, x, 0.3), self.term(other, n))

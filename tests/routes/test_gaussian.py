@@ -5,6 +5,7 @@ import numpyro.distributions as dist
 import pytest
 from numpyro import sample
 
+import bayesplan as bp
 from tests.oracles import dense_gaussian, parts_of
 from tests.routes.gaussian_models import MODELS
 
@@ -71,3 +72,42 @@ def test_a_logarithm_keeps_the_factors_that_are_negative_in_pairs(product):
     assert part.offers[0].method.startswith("log space")
     expected = [dense_gaussian(model, ["x"], {"b": b})[0] for b in (-0.8, 0.8)]
     assert part.target.log_density(np.array([[-0.8], [0.8]])) == pytest.approx(expected)
+
+
+def switched(predictor):
+    def model():
+        b, x = sample("b", dist.Laplace(1.0, 1.0)), sample("x", dist.Normal().expand([4]))
+        sample("y", dist.Normal(predictor(b, x), 0.5), obs=np.array([0.3, -1.0, 2.0, 0.5]))
+
+    return model
+
+
+GAINS = {
+    "floor at zero": (lambda b: jnp.maximum(b, 0), False),
+    "relu": (jax.nn.relu, False),
+    "threshold": (lambda b: b > np.array([-9, 0, -9, 0]), False),
+    "floor above zero": (lambda b: jnp.maximum(b, 0.1), True),
+    "softplus": (jax.nn.softplus, True),
+    "exponential of a switch": (lambda b: jnp.exp(jnp.where(b > 0, b, 0)), True),
+}
+
+
+@pytest.mark.parametrize("name", GAINS)
+def test_innovations_are_exchanged_for_states_only_if_they_cannot_be_switched_off(name):
+    gain, is_exchanged = GAINS[name]
+    model = switched(lambda b, x: jnp.cumsum(gain(b) * x))
+    (part,) = parts_of(model)
+    assert ("in states" in part.offers[0].method) == is_exchanged
+    expected = dense_gaussian(model, ["x"], {"b": -0.7})[0]
+    assert part.target.log_density(np.array([[-0.7]])) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("likelihood", [dist.Normal, dist.Logistic])
+def test_a_block_that_a_branch_not_taken_would_spoil_is_declined(likelihood):
+    def model():
+        b, x = sample("b", dist.Laplace(1.0, 1.0)), sample("x", dist.Normal().expand([12]))
+        sample("y", likelihood(jnp.where(b > 0, x * jnp.sqrt(b), x), 0.5), obs=np.ones(12))
+
+    plan = bp.compile(bp.from_numpyro(model))
+    assert {block.route for block in plan.blocks} == {"sampled"}
+    assert any("undefined at some values" in each.reason for each in plan.declined)

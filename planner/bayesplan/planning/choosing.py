@@ -8,7 +8,9 @@ from ..routes.contract import MAX_BYTES, Match, Reshaping
 from . import costs
 from .parts import Part
 from .schedule import GAUSSIAN_APPROXIMATIONS, Strategy, Style
-from .self_check import self_check
+from .self_check import has_holes, self_check
+
+_UNDEFINED = "it is undefined at some values of the other latents that the model allows"
 
 
 def estimates(part: Part) -> dict[Style, float]:
@@ -64,6 +66,8 @@ class _Chooser:
             return f"it would take about {time:,.0f} s, and NUTS about {nuts:,.0f} s"
         if not (check := self_check(offer, part.problem.points)).holds:
             return f"it failed the check against the model, by {check.departure:.2g} in log density"
+        if has_holes(offer, part.problem):
+            return _UNDEFINED
         return replace(offer, certificates=(*offer.certificates, check))
 
     def _take_offer(self, offers: list[Offer]) -> None:
@@ -84,6 +88,8 @@ class _Chooser:
             if time > nuts or 8 * part.target.elements > MAX_BYTES:
                 reason = f"it would take about {time:,.0f} s, and plain NUTS about {nuts:,.0f} s"
                 return self._decline(reshaping, reason)
+        if has_holes(reshaping, part.problem):
+            return self._decline(reshaping, _UNDEFINED)
         self.part = part
         return self._set_aside(reshaping)
 

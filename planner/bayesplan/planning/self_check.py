@@ -4,14 +4,20 @@ log p(t, x, y) = log_marginal(t) + log p(x | t, y), for x drawn from its conditi
 with no marginal, the two sides must differ by the same amount for two draws of x.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesplan_backends.samplers.target import batch_size
 from bayesplan_backends.threads import slices
 
 from ..graph import Density, Values
-from ..routes import Offer
+from ..graph.laws import leaves
+from ..graph.scatter import scatter
+from ..routes import Offer, Problem
+from ..routes.contract import Reshaping, first_point
 from ..structure import Certificate
+from ..structure.switches import has_switch
 from .points import by_term
 
 
@@ -53,3 +59,41 @@ def self_check(offer: Offer, points: Values, slack: float = 1e-5) -> Certificate
         proof=f"compared at {count} points",
         departure=float(max(gaps)),
     )
+
+
+def has_holes(taken: Offer | Reshaping, problem: Problem) -> bool:
+    """Whether it gives NaN at some point where the model's density is finite.
+
+    A branch that is not taken may hold NaN, which `where` discards and a product with zero does
+    not. A sampler would just keep away, and the few points above may all lie on the other side.
+    """
+    graph, block = problem.graph, taken.variables
+    sites = [graph[term.node] for term in taken.terms]
+    written = leaves([(node.law, node.value, node.scale) for node in sites])
+    if problem.is_discrete(block) or not has_switch(written, block):
+        return False
+    if isinstance(taken, Offer) and not taken.elimination.integrates:
+        return False
+    work = taken.elimination if isinstance(taken, Offer) else taken.geometry
+    count = int(np.clip(0.3 / (work.seconds + 1e-9), 4, 48))
+    points = scatter(graph, graph.latents, np.ones(count), np.random.default_rng(0))
+    finite = np.isfinite(by_term(Density(taken.terms), points, count)).all(axis=0)
+    with np.errstate(all="ignore"):
+        height = _heights(taken, problem)
+        found = [
+            height({name: x[part] for name, x in points.items()}, part.stop - part.start)
+            for part in slices(count, batch_size(work.elements))
+        ]
+    return bool((np.isnan(np.concatenate(found)) & finite).any())
+
+
+def _heights(taken: Offer | Reshaping, problem: Problem) -> Callable[[Values, int], np.ndarray]:
+    if isinstance(taken, Offer):
+        return lambda rest, size: taken.elimination.given(rest, size).log_marginal
+    geometry, density = taken.geometry.near(first_point(problem.points)), Density(taken.terms)
+
+    def height(rest: Values, size: int) -> np.ndarray:
+        values, log_jacobian = geometry.values(rest, np.zeros((size, geometry.size)))
+        return density(rest | values, size) + log_jacobian
+
+    return height

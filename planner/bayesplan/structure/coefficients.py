@@ -88,7 +88,8 @@ class Coefficients(NamedTuple):
     def power(self, power: float) -> "Coefficients":
         source, atom, factor = self.trimmed()
         source = source if source is ONE else stage(lambda s: s**power, source)
-        factor = np.broadcast_to(compact(factor) ** float(power), factor.shape)
+        with np.errstate(divide="ignore"):  # in a branch that is not taken, say
+            factor = np.broadcast_to(compact(factor) ** float(power), factor.shape)
         return Coefficients(source, atom, factor)
 
     def times(self, other: "Coefficients") -> "Coefficients":

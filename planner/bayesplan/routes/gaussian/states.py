@@ -30,6 +30,7 @@ from ...structure import Degrees, forms
 from ...structure.coefficients import fixed_atoms
 from ...structure.forms import OFFSET, NotSparse
 from ...structure.sparsity import Sparsity, places
+from ...structure.switches import vanishing_atoms
 from .coordinates import Chart
 
 
@@ -185,7 +186,9 @@ def _exchanged(chart: Chart, op: Op, used: np.ndarray) -> Chart:
         group = recurrence.step
         pivots = _pivots(links.where(on_block), group, needed, tiers)
     rows = np.flatnonzero(pivots >= 0)
-    if not len(rows):
+    # An innovation that can be switched off cannot be recovered from the states.
+    gains = links.atom[np.isin(links.column, pivots[rows])]
+    if not len(rows) or vanishing_atoms(piece.source)[gains].any():
         raise NotSparse
     solve = _solver(links.where(on_block), group, pivots)
     is_pivot = np.isin(np.arange(size), pivots[rows])
