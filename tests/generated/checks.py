@@ -149,12 +149,12 @@ def _check(model, tracing, compiling):
             if route != "discrete":
                 words = (each for each in offer.method.split(", ") if not re.search(r"\d", each))
                 used.update(f"{route}: {each}" for each in words)
-        if all(offer.elimination.integrates for offer in part.offers):
+        if integrates := all(offer.elimination.integrates for offer in part.offers):
             _check_identity(model, part, points, rng)
         if part.reshaping:
             _check_geometry(model, part.reshaping, points)
             used.add("latent")
-        if tracing and part.dimension and not part.stepped:
+        if tracing and integrates and part.dimension and not part.stepped:
             _check_traced(model, part, points, rng, compiling)
             used.add("gradient, compiled" if compiling else "gradient")
         used |= {"stepped"} if part.stepped else set()

@@ -111,3 +111,13 @@ def test_a_block_that_a_branch_not_taken_would_spoil_is_declined(likelihood):
     plan = bp.compile(bp.from_numpyro(model))
     assert {block.route for block in plan.blocks} == {"sampled"}
     assert any("undefined at some values" in each.reason for each in plan.declined)
+
+
+def test_no_expansion_is_offered_where_the_likelihood_is_singular_at_the_origin():
+    def model():
+        x = sample("x", dist.Normal().expand([9]))
+        sample("y", dist.Normal(jnp.log(x**2), sample("s", dist.HalfNormal())), obs=np.ones(9))
+
+    plan = bp.compile(bp.from_numpyro(model))
+    assert {block.route for block in plan.blocks} == {"sampled"}
+    assert any("zero at the origin" in each.reason for each in plan.declined)

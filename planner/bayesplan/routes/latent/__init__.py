@@ -7,7 +7,7 @@ import numpy as np
 from ...graph import Term
 from ...structure import Degrees
 from ...structure.forms import NotSparse
-from ..contract import Decline, Match, Problem, Reshaping
+from ..contract import Decline, Match, Problem, Reshaping, first_point
 from ..gaussian.block import largest_block, may_be_gaussian
 from ..gaussian.states import in_states
 from .expansion import Expansion
@@ -72,6 +72,9 @@ def match(problem: Problem) -> Match:
         expansion = Expansion(problem, chart, names, used)
     except NotSparse:
         reason = "its precision is too large to factorise"
+        return Match([], [Decline(route=NAME, variables=names, reason=reason)])
+    if not expansion.can_start(first_point(problem.points)):
+        reason = "its likelihood is zero at the origin, where the expansion would start"
         return Match([], [Decline(route=NAME, variables=names, reason=reason)])
     reads = frozenset().union(*(term.symbols for term in terms)) - set(names)
     geometry = Whitening(

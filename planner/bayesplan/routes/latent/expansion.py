@@ -35,6 +35,10 @@ class Expansion:
         heights = self._density(rest | values, x.shape[1]) + log_jacobian
         return np.nan_to_num(heights, nan=-np.inf), values
 
+    def can_start(self, rest: Values) -> bool:
+        """Newton's method starts at the origin, so the density must be finite there."""
+        return bool(self._heights(rest, np.zeros((self.size, 1)))[0][0] > -1e300)
+
     def _pseudo_observations(self, values: Values, batch: int) -> Values:
         pseudo = {}
         for each in self._predictors:
