@@ -164,3 +164,17 @@ def test_a_variance_that_does_not_scale_the_prior_is_sampled():
         sample("y", dist.Normal(sample("mu", dist.Normal().expand([2]))[UNIT], sd), obs=SIZES)
 
     assert bp.compile(bp.from_numpyro(model)).sampled == ("v",)
+
+
+@pytest.mark.parametrize("hole", [np.nan, 0.0])
+def test_a_hole_under_a_mask_leaves_the_gradient_as_it_is_without_that_row(hole):
+    def gradient(y, mask):
+        def model():
+            sd, centre = sample("p", dist.Gamma(2.0, 1.0)) ** -0.5, sample("m", dist.Laplace())
+            sample("y", dist.LogNormal(centre, sd).mask(mask), obs=y)
+
+        (part,) = parts_of(model)
+        return jax.jit(jax.grad(lambda x: part.target.log_density(x[None])[0]))(np.array([0.3]))
+
+    expected = gradient(np.array([0.5, 2.0]), True)
+    assert gradient(np.array([0.5, hole, 2.0]), np.arange(3) != 1) == pytest.approx(expected)

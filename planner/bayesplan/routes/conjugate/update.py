@@ -73,6 +73,9 @@ def _gain(node: Node, family: Family, child: Node, pair: Pair, at: dict[str, Exp
 
     def summed(law: Any, value: Any, scale: Any) -> Any:
         base = unwrapped(law)
+        if is_masked(law):  # as NumPyro does, since a hole would put NaN in the gradient
+            counted = jnp.expand_dims(mask_of(law), range(-base.event_dim, 0))
+            value = jnp.where(counted, value, base.support.feasible_like(value))
         gain = pair.gain(base, value)
         rows = jnp.broadcast_shapes(
             gain.shape[:-1], units.shape, value.shape[: value.ndim - base.event_dim]
