@@ -18,6 +18,7 @@ from bayesplan_backends.solvers import conjugate_gradients
 from tests.oracles import (
     assert_agree,
     assert_mean,
+    assert_moments,
     assert_quadrature,
     dense_gaussian,
     fitted,
@@ -160,6 +161,20 @@ def test_conjugate_gradients_draw_from_the_dense_gaussian(
     whitened = np.linalg.solve(np.linalg.cholesky(covariance), (flattened(drawn) - mean).T)
     assert np.abs(whitened.mean(axis=1)).max() < 4.5 / 20
     assert np.abs(whitened.std(axis=1) - 1).max() < 4.5 / 28
+
+
+def test_conjugate_gradients_pass_through_an_operation_with_branches(too_large_to_factorise):
+    def model():
+        s, x = sample("s", dist.LogNormal()), white("x", 40)
+        mean = jax.lax.cond(s > 1, lambda: 2 * x, lambda: 1 - x)
+        sample("y", dist.Normal(mean, 1.0), obs=np.full(40, 5.0))
+
+    (offer,) = parts_of(model, "gibbs")[0].offers
+    assert "conjugate gradients" in offer.method
+    drawn, _ = offer.elimination.given({"s": np.array([2.0])}, 1).draw(
+        np.random.default_rng(0), 100
+    )
+    assert_moments(drawn["x"].reshape(4, -1), 2.0, np.sqrt(1 / 5))
 
 
 def test_a_masked_field_inside_hmc_gibbs_matches_quadrature(too_large_to_factorise):

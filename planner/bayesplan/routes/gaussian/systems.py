@@ -101,7 +101,9 @@ class Plain:
                     (w * left * right).sum() / 2 for w, (left, right) in zip(weights, sides(x))
                 )
 
-            gradient, image = jax.jvp(jax.grad(energy), (jnp.zeros(len(vector)),), (vector,))
+            # Taken apart, or a `cond` would compute both and the gradient would read the vector.
+            gradient = jax.grad(energy)(zero := jnp.zeros(len(vector)))
+            image = jax.jvp(jax.grad(energy), (zero,), (vector,))[1]
             samples = jax.vmap(lambda each: self._pulled_back(sides, weights, each))(probes)
             return image, (gradient, (samples**2).mean(axis=0))
 
