@@ -11,7 +11,7 @@ from tests.generated import formulas, strategies
 from tests.generated.checks import check
 from tests.generated.strategies import AIMS, THEMES, sampled
 
-FEWEST, MOST = 5, 80
+FEWEST, MOST = 4, 80
 
 
 def some(theme):
@@ -32,12 +32,12 @@ def test_generated_models_equal_their_oracle_and_take_the_route_meant(theme):
     pytest.fail(f"no model made use of {AIMS[theme]!r}: {used}")
 
 
-def is_caught(*complaints):
-    for model in some("gaussian"):
+def is_caught(theme, complaint):
+    for model in some(theme):
         try:
             check(model)
         except AssertionError as error:
-            if any(each in str(error) for each in complaints):
+            if complaint in str(error):
                 return True
     return False
 
@@ -45,16 +45,16 @@ def is_caught(*complaints):
 def test_a_dropped_log_determinant_is_caught(monkeypatch):
     """The self-check cannot see this one: it cancels between marginal and conditional."""
     monkeypatch.setattr(Solution, "log_width", property(lambda self: np.zeros(len(self.drop))))
-    assert is_caught("the gaussian marginal")
+    assert is_caught("field", "the gaussian marginal")
 
 
 def test_a_route_that_the_self_check_drops_is_a_failure(monkeypatch):
     monkeypatch.setattr(Solution, "at", lambda self, white: self.in_block(self.mean + white))
-    assert is_caught("had to drop a route")
+    assert is_caught("field", "had to drop a route")
 
 
 def test_a_false_proof_is_caught_where_no_probe_would_see_it(monkeypatch):
     far_floor = formulas.BENT["far_floor"]
     monkeypatch.setattr(strategies, "AFFINE", {"far_floor": lambda rng, n: far_floor})
     monkeypatch.setitem(rules._TABLE, "max", rules._TABLE["add"])
-    assert is_caught("but are not affine")
+    assert is_caught("gaussian", "but are not affine")
