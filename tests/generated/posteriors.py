@@ -16,9 +16,9 @@ ERRORS = 6.5
 
 
 def assert_close(found, expected, what, size=0.0):
-    """`size` is that of the numbers which were summed to make them."""
+    """`size` is that of the numbers summed. NumPyro and SciPy themselves differ by over 1e-6."""
     gap = np.abs(found - expected)
-    assert np.all(gap <= 2e-6 + 1e-9 * (np.abs(expected) + size)), f"{what}: off by {gap.max():.3g}"
+    assert np.all(gap <= 1e-5 + 1e-9 * (np.abs(expected) + size)), f"{what}: off by {gap.max():.3g}"
 
 
 def assert_white(white):
