@@ -162,3 +162,11 @@ def test_a_model_that_cannot_be_simulated_is_refused():
         observe("y", dist.Normal(sample("x", dist.ImproperUniform(dist.constraints.real, (), ()))))
 
     assert bp.calibrate(bp.from_numpyro(flat)).premise == "cannot_simulate"
+
+
+def test_replicates_replace_an_observed_argument_wherever_the_model_reads_it():
+    def mediated(level, outcome):
+        sample("m", dist.Normal(np.zeros(4), 2.0), obs=level)
+        sample("y", dist.Normal(sample("slope", dist.Normal()) * level, 0.3), obs=outcome)
+
+    assert bp.calibrate(bp.from_numpyro(mediated, X[:4, 0], X[4:, 1]), replicates=20)

@@ -110,6 +110,23 @@ def test_the_density_is_numpyros_on_the_way_in_and_out(model):
     assert log_density(bp.to_numpyro(graph), (), {}, values)[0] == expected
 
 
+@pytest.mark.parametrize("narrow_again", [False, True])
+def test_a_scan_may_carry_32_bit_values(narrow_again):
+    def model(whole, real):
+        def step(carry, y):
+            state = sample("state", dist.Bernoulli(0.2 + 0.5 * carry[0]))
+            level = sample("level", dist.Normal(carry[1] + state, 1.0))
+            sample("y", dist.Normal(level, 1.0), obs=y)
+            return (state.astype(whole) if narrow_again else state, level), None
+
+        scan(step, (jnp.ones((), whole), jnp.zeros((), real)), Y)
+
+    values = {"state": np.array([0, 1, 1, 0, 1]), "level": Y / 3}
+    expected = float(log_density(model, (int, float), {}, jax.device_put(values))[0])
+    graph = bp.from_numpyro(model, jnp.int32, jnp.float32)
+    assert bp.log_joint(graph, values) == pytest.approx(expected, rel=1e-12)
+
+
 def test_parents_are_those_that_a_site_truly_reads():
     def model(x, data, unused):
         a, b = sample("a", dist.Normal()), sample("b", dist.HalfNormal())

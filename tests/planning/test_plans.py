@@ -61,6 +61,18 @@ def test_draws_that_would_not_fit_in_memory_are_refused():
     assert bp.compile(graph).refusal.premise == "too_many_draws"
 
 
+def test_a_fit_far_beyond_its_budget_is_refused_until_the_budget_is_raised():
+    def model():
+        x = sample("x", dist.Laplace().expand([30]))
+        series = jnp.tanh(x[:, None] * np.linspace(0, 1, 100_000))
+        sample("y", dist.Normal(series.mean(1), 1.0), obs=np.zeros(30))
+
+    graph = bp.from_numpyro(model)
+    refusal = bp.compile(graph, bp.PosteriorTask(max_seconds=25)).run()
+    assert refusal.premise == "too_slow"
+    assert bp.compile(graph, bp.PosteriorTask(max_seconds=3600)).refusal is None
+
+
 def test_a_model_without_latents_is_refused():
     graph = bp.from_numpyro(lambda: sample("y", dist.Normal(), obs=1.0))
     assert bp.compile(graph).run().premise == "no_latents"

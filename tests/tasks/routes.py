@@ -21,7 +21,9 @@ def hierarchy(y=Y):
 
 
 def counts(y=COUNTS):
-    x = sample("x", dist.Normal(0.0, sample("scale", dist.LogNormal(0.0, 0.3))).expand([len(y)]))
+    x = sample(
+        "x", dist.Normal(0.0, sample("scale", dist.LogNormal(0.0, 0.9 / y.std()))).expand([len(y)])
+    )
     sample("y", dist.Poisson(jnp.exp(x)), obs=y)
 
 

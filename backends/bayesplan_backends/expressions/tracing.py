@@ -13,6 +13,14 @@ from .host import value_of
 
 def _constant(expr: Expr) -> Any:
     value = value_of(expr)
+    if (
+        not expr.shape
+        and expr.dtype == float
+        and np.isfinite(value)
+        and value != np.round(value, 3)
+    ):
+        # Perhaps a statistic of the data. As an array it stays out of the program's text.
+        return jnp.reshape(jnp.asarray(value[None]), ())
     if isinstance(value, np.ndarray) and compact(value).size < value.size:
         return jnp.broadcast_to(compact(value), value.shape)
     return value

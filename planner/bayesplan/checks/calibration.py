@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from bayesplan_backends.expressions import stage
 from ..errors import ConvergenceError, ModelError
 from ..graph import Graph, Values
 from ..graph.assembly import traced
+from ..graph.retracing import observations, observing
 from ..graph.source import Source
 from ..planning import Refusal, Strategy
 from ..planning.table import Shown, grid, plain
@@ -139,10 +140,18 @@ def calibrate(
 
     def job(number: int) -> partial[dict[str, float] | str]:
         assert graph.source is not None
-        data = {name: prior.draws[name][0, number] for name in observed}
+        source = graph.source
+        for name, actual in observations(graph).items():
+            drawn, is_missing = prior.draws[name][0, number], np.isnan(actual)
+            source = observing(
+                graph,
+                source,
+                name,
+                np.where(is_missing, actual, drawn) if is_missing.any() else drawn,
+            )
         truth = {name: prior.draws[name][0, number] for name in graph.latents}
         own = int(np.random.default_rng([abs(seed), number]).integers(2**62))
-        return partial(_replicate, replace(graph.source, observed=data), truth, task, strategy, own)
+        return partial(_replicate, source, truth, task, strategy, own)
 
     outcomes = list(spread(executor, map(job, range(replicates))))
     fitted = [each for each in outcomes if isinstance(each, dict)]

@@ -85,7 +85,7 @@ def reopened(graph: Graph, data: Mapping[str, Any], dets: Iterable[str] = ()) ->
             feeds[name] = [*inputs_of(expr, reading.inputs), name][0]
             if expr.shape in ((), new[name].shape):
                 arrays[name] = np.broadcast_to(value_of(expr), new[name].shape)
-            elif feeds[name] in data:
+            elif name in data or feeds[name] in data:
                 raise ModelError(
                     f"the new observations have shape {expr.shape} but their distribution has shape"
                     f" {new[name].shape}. Give every input that has a value for each row.",

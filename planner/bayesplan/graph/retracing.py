@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 
@@ -12,17 +13,51 @@ from bayesplan_backends.expressions import value_of
 
 from ..errors import ModelError
 from .assembly import traced
+from .data import clean
 from .fingerprint import fingerprints
 from .nodes import Graph
 from .source import Source
 
 
+def _argument_observed(graph: Graph, source: Source, name: str) -> str | None:
+    """The argument that is the node's data, and no other node's."""
+    observed = observations(graph)
+    for argument in source.arguments:
+        given = graph.nodes.get(f"{argument} (input)", graph.nodes.get(argument))
+        if given and given.kind == "const" and given.shape == graph[name].shape:
+            users = [k for k, x in observed.items() if np.may_share_memory(x, given.value.cached)]
+            if users == [name] and np.array_equal(observed[name], given.value.cached, True):
+                return argument
+    return None
+
+
+def observing(graph: Graph, source: Source, name: str, values: Any) -> Source:
+    """With one node's observations replaced, also where the model reads them as its argument."""
+    if argument := _argument_observed(graph, source, name):
+        is_traceable = isinstance(source.arguments[argument], jax.Array)
+        array = clean(values, name).value
+        return source.with_arguments({argument: jax.device_put(array) if is_traceable else array})
+    return replace(source, observed={**source.observed, name: clean(values, name).value})
+
+
 def changed_source(graph: Graph, data: Mapping[str, Any]) -> Source:
+    """Each name is an argument of the model, or else an observed or a `const` node."""
     if not isinstance(data, Mapping):
         raise TypeError(f"`data` is a dict from names to values, not {type(data).__name__}.")
     assert graph.source is not None
-    kinds = {name: graph[name].kind for name in graph.names("observed", "const")}
-    return graph.source.with_data(data, kinds)
+    source, nodes = graph.source, graph.names("observed", "const")
+    arguments = source.arguments
+    for name, value in data.items():
+        if name in arguments:
+            source = source.with_arguments({name: value})
+        elif name not in nodes:
+            names = list(dict.fromkeys([*arguments, *nodes]))[:20]
+            raise ModelError(f"There is no argument or data called {name!r}, only {names}.")
+        elif graph[name].kind == "observed":
+            source = observing(graph, source, name, value)
+        else:
+            source = replace(source, constants={**source.constants, name: clean(value, name)})
+    return source
 
 
 def _restored(source: Source, expected: tuple[str, str]) -> Graph:

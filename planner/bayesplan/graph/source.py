@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from ..errors import ModelError
-from .data import Input, clean
+from .carries import WideCarries
+from .data import Input
 
 Built = TypeVar("Built")
 
@@ -68,30 +70,19 @@ class Source:
         defaults = {p.name: p.default for p in self._parameters if p.default is not p.empty}
         return defaults | self.positional | dict(self.kwargs)
 
-    def with_data(self, data: Mapping[str, Any], kinds: Mapping[str, str]) -> "Source":
-        """Each name is an argument of the model, or else one of the nodes in `kinds`."""
-        positional, kwargs, arguments = self.positional, dict(self.kwargs), self.arguments
-        observed, constants = dict(self.observed), dict(self.constants)
-        for name, value in data.items():
-            if name in arguments:
-                (positional if name in positional else kwargs)[name] = value
-            elif name not in kinds:
-                names = list(dict.fromkeys([*arguments, *kinds]))[:20]
-                raise ModelError(f"There is no argument or data called {name!r}, only {names}.")
-            elif kinds[name] == "observed":
-                observed[name] = clean(value, name).value
-            else:
-                constants[name] = clean(value, name)
-        args = tuple(positional.values())
-        return replace(self, args=args, kwargs=kwargs, observed=observed, constants=constants)
+    def with_arguments(self, values: Mapping[str, Any]) -> "Source":
+        positional, kwargs = self.positional, dict(self.kwargs)
+        for name, value in values.items():
+            (positional if name in positional else kwargs)[name] = value
+        return replace(self, args=tuple(positional.values()), kwargs=kwargs)
 
     def build(self, builder: Callable[[Reading], Built]) -> Built:
         """What the builder makes of the first reading that it accepts."""
         failures: list[ModelError] = []
         for reading in self.readings(self):
-            model = reading.model
-            if self.observed:
-                model = handlers.condition(model, dict(self.observed))
+            model = WideCarries(reading.model)
+            if self.observed:  # as JAX arrays, which a scan can index
+                model = handlers.condition(model, jax.device_put(dict(self.observed)))
             if self.priors:
                 model = _WithPriors(model, self.priors)
             try:

@@ -80,8 +80,6 @@ class Elimination(Protocol):
     method: str
     integrates: bool
     """If not, it has no marginal, and its conditional densities lack their constant."""
-    reads: frozenset[str]
-    """The other latents that the block depends on."""
     seconds: float
     """The estimated time for one point."""
     elements: int
@@ -93,8 +91,12 @@ class Elimination(Protocol):
     def near(self, rest: Values) -> "Elimination":
         """The same elimination, at its most accurate around this one point."""
 
+
+class Stepping(Protocol):
+    """What the elimination of a route, unlike that of an approximation, also offers."""
+
     def step(self, rest: Values) -> Step:
-        """As a Gibbs step, for chains that start around this one point."""
+        """For chains that start around this one point."""
 
 
 class Proposer(Protocol):

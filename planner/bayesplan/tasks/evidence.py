@@ -55,6 +55,7 @@ class EvidenceTask(Sampling):
             grounds = [f"The discrete latents {listed(stepped)} cannot be summed out."]
             raise Refused("unreliable_evidence", grounds, "Compare the models by LOO.")
         need_room(self.chains, self.draws, 3 * graph.size(schedule.sampled))
+        self.need_time(schedule)
         return schedule, partial(self._answer, parts)
 
     def _answer(self, parts: Sequence[Part], run: Run) -> Result:

@@ -80,6 +80,7 @@ class PointEstimateTask(Sampling):
             schedule, parts = make_schedule(graph, strategy, "auto", Aim(described=self._described))
             drawn = (name for part in parts if part.dimension for name in part.problem.latents)
             need_room(self.chains, self.draws, graph.size(drawn))
+            self.need_time(schedule)
             return schedule, partial(self._answer, parts)
         if strategy == "gibbs":
             raise ValueError('A Gibbs step has no mode to find. Use strategy="auto".')

@@ -46,6 +46,7 @@ class PosteriorTask(Sampling):
         need_room(self.chains, self.draws, graph.size(kept), _KEEP)
         schedule, parts = make_schedule(graph, strategy, self.sampler)
         need_room(self.chains, self.draws, graph.size(kept.union(schedule.sampled)))
+        self.need_time(schedule)
         return schedule, partial(self._answer, parts, kept)
 
     def _answer(self, parts: Sequence[Part], kept: frozenset[str], run: Run) -> Result:

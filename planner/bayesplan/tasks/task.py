@@ -20,6 +20,8 @@ from .fitting import Session
 from .record import Record, versions
 from .result import Result
 
+OVERRUN = 100
+"""A fit estimated at more than this many times its budget is not started."""
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda x: (x,) if isinstance(x, str) else x)]
 
 
@@ -76,6 +78,17 @@ class Sampling(Task):
     chains: PositiveInt = 4
     max_seconds: PositiveFloat = 600.0
     """A run that has not converged starts no further attempt that would end later than this."""
+
+    def need_time(self, schedule: Schedule) -> None:
+        """The first attempt is never cut short, and estimates are rough, so the margin is wide."""
+        seconds = sum(each.seconds.get(each.style, 0) for each in schedule.executions)
+        seconds *= self.chains * self.draws / 4000
+        if seconds > OVERRUN * max(self.max_seconds, 60):
+            raise Refused(
+                "too_slow",
+                [f"The fit would take roughly {seconds / 3600:,.1f} hours of processor time."],
+                f"Allow it with max_seconds={seconds:.0f} in the task, or simplify the model.",
+            )
 
     def session(self, run: Run, **options: Any) -> Session:
         return Session(run.seed, self.chains, self.draws, self.max_seconds, run.workers, **options)

@@ -30,9 +30,6 @@ class Conjugate:
             for each in updates
         ]
         outputs = self._program.outputs
-        self.reads = frozenset().union(
-            *(e.symbols for e in outputs), *(t.symbols for t in self._rest.terms)
-        )
         pairs = (f"{u.family.name}-{child}" for u in updates for child in u.children or ["prior"])
         self.method = ", ".join(dict.fromkeys(pairs))
         draws = 3e-8 * sum(each.posterior.size for each in updates)

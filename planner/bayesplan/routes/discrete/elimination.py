@@ -65,7 +65,6 @@ class SummedOut:
         self._free = np.concatenate([np.zeros(0, int), *free])
         self._summation = Summation(states, stacked_tables(parts), max(size, 1))
         self._pools, self._outside = Program(pools), Density(outside)
-        self.reads = frozenset().union(*(term.symbols for term in terms)) - names
         self.states = tuple(sorted(set(states.tolist())))
         self.method = f"summed out, {self._summation.widest:,} states at a time"
         self.seconds = seconds(pools) + _CELL_SECONDS * self._summation.cells

@@ -19,8 +19,7 @@ class Circulant:
     integrates = True
 
     def __init__(self, layout: Layout, system: Spectral) -> None:
-        self._layout, self._system, self.reads = layout, system, layout.reads
-        self.method = "Fourier"
+        self._layout, self._system, self.method = layout, system, "Fourier"
         self.seconds = system.plain.seconds + 5 * system.transform_seconds
         self.elements = 12 * layout.size
 
@@ -53,7 +52,7 @@ class Iterative:
     integrates = False
 
     def __init__(self, layout: Layout, system: System, point: Values) -> None:
-        self._layout, self._system, self.reads = layout, system, layout.reads
+        self._layout, self._system = layout, system
         action = system.at(point, 1)
         white = system.forward(np.random.default_rng(0).standard_normal((1, layout.size)))
         found = conjugate_gradients.conditioning(action.apply, action.diagonal, white)

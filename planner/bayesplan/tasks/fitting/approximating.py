@@ -16,7 +16,7 @@ from ...graph.laws import numpyro_alone
 from ...planning import Part, Refused
 from ...planning.schedule import SAMPLER_NAMES, Sampler
 from ...routes import Conditional, Offer
-from ...routes.contract import Geometry, Step
+from ...routes.contract import Geometry
 from .by_independence import by_independence
 from .session import Session
 from .starts import Survey
@@ -115,7 +115,7 @@ class _Nested:
     integrates = True
 
     def __init__(self, geometry: Geometry) -> None:
-        self._geometry, self.reads, self.method = geometry, geometry.reads, geometry.method
+        self._geometry, self.method = geometry, geometry.method
         self.seconds, self.elements = 8 * geometry.seconds, 4 * geometry.elements
 
     def given(self, rest: Values, batch: int) -> Conditional:
@@ -123,9 +123,6 @@ class _Nested:
 
     def near(self, rest: Values) -> "_Nested":
         return self
-
-    def step(self, rest: Values) -> Step:
-        raise NotImplementedError
 
 
 def nested_laplace(

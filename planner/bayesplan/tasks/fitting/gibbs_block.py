@@ -1,6 +1,7 @@
 """A part's exact blocks as the Gibbs step of HMCGibbs."""
 
 from collections.abc import Callable
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from bayesplan_backends.arrays import Array
 
 from ...graph import Density, Values
 from ...planning import Part
+from ...routes.contract import Stepping
 
 
 class KeyNoise:
@@ -37,7 +39,7 @@ class PartBlock:
         self._keeps = keeps
         self._part, self._density = part, Density(part.problem.terms)
         rest, _ = part.locate(near[None])
-        self._steps = [offer.elimination.step(rest) for offer in part.offers]
+        self._steps = [cast(Stepping, offer.elimination).step(rest) for offer in part.offers]
         self._ends = np.cumsum([step.size for step in self._steps])
         self.size = int(self._ends[-1]) + 1  # the last element counts transitions
         # One NUTS transition does not forget its start; where draws are dear, several share one.
