@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .archive import FilePath, read_archive, write_archive
+from .archive import FilePath, UnreadableFile, read_archive, write_archive
 
 Entry = dict[str, np.ndarray]
 SAVE_SECONDS = 20.0
@@ -50,12 +50,14 @@ class Folder(Ledger):
 
     def read(self, key: str) -> Entry | None:
         self._saved[key] = time.monotonic()
-        if not self._file(key).exists():
+        try:
+            (own, names), arrays = read_archive(self._file(key), "checkpoint", 1)
+        except (FileNotFoundError, UnreadableFile):  # the chain is simply run again
             return None
-        return dict(zip(*read_archive(self._file(key), "checkpoint", 1)))
+        return dict(zip(names, arrays)) if own == key else None
 
     def write(self, key: str, entry: Callable[[], Entry], *, finished: bool) -> None:
         if finished or time.monotonic() - self._saved.setdefault(key, 0.0) > SAVE_SECONDS:
             arrays = entry()
-            write_archive(self._file(key), "checkpoint", 1, list(arrays), arrays.values())
+            write_archive(self._file(key), "checkpoint", 1, [key, list(arrays)], arrays.values())
             self._saved[key] = time.monotonic()

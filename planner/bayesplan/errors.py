@@ -33,10 +33,10 @@ class ConvergenceError(RuntimeError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a fit that had draws. `result` completes them when it is first read."""
+    """Ctrl-C during work that had something to show, which `result` holds."""
 
     def __init__(self, salvage: Callable[[], Any]) -> None:
-        super().__init__("The draws so far are in `.result`; in a notebook, sys.last_value.result.")
+        super().__init__("The work so far is in `.result`; in a notebook, sys.last_value.result.")
         self._salvage = salvage
 
     @cached_property

@@ -34,13 +34,8 @@ def test_a_plan_shows_one_aligned_row_a_block_then_the_execution():
 
 
 def test_a_route_that_fails_its_own_check_is_dropped(monkeypatch):
-    draw = elimination.Solution.draw
-
-    def too_wide(self, noise, count):
-        x, white = draw(self, noise, count)
-        return self.mean + 1.01 * (x - self.mean), white
-
-    monkeypatch.setattr(elimination.Solution, "draw", too_wide)
+    at = elimination.Solution.at
+    monkeypatch.setattr(elimination.Solution, "at", lambda self, white: at(self, 1.01 * white))
     plan = bp.compile(bp.trace(hierarchical, DATA))
     assert "x" in plan.sampled
     assert "failed the check against the model" in str(plan)

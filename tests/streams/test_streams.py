@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from numpyro import sample
 from scipy import stats
@@ -106,3 +107,42 @@ def test_a_batch_that_no_term_can_stand_for_is_refused(likelihood, ground):
     refusal = bp.compress(bp.from_numpyro(model), ["b", "s"])
     assert refusal.premise == "not_compressible"
     assert ground in " ".join(refusal.grounds)
+
+
+def grouped(group, x, y):
+    level, slope = (
+        sample("level", dist.Normal().expand([3])),
+        sample("slope", dist.Normal().expand([2])),
+    )
+    sample("y", dist.Normal(level[group] + x @ slope, 1.0), obs=y)
+
+
+def chunk(labels, columns="uv"):
+    x = pd.DataFrame({"u": np.ones(len(labels)), "v": np.arange(len(labels))})
+    return {
+        "group": pd.Categorical(list(labels)),
+        "x": x[list(columns)],
+        "y": np.zeros(len(labels)),
+    }
+
+
+def test_batches_are_matched_by_their_categories_and_columns():
+    graph, keep = bp.from_numpyro(grouped, **chunk("abc")), ["level", "slope"]
+    term = bp.compress(graph, keep, [chunk("bc", "vu")])
+    expected = stats.norm.logpdf([2 + 10, 3 + 10 + 20]).sum()
+    assert term.log_density(np.array([1.0, 2, 3]), np.array([10.0, 20])) == pytest.approx(expected)
+    with pytest.raises(bp.ModelError, match=r"'level'.*other categories"):
+        bp.compress(graph, keep, [chunk("abc"), chunk("abd")])
+    refit = bp.compile(graph).run(data=chunk("ac"))
+    assert refit.summary()["level[b]"]["sd"] == pytest.approx(1, abs=0.05)
+
+
+def test_what_every_batch_would_count_again_is_refused():
+    def model(y, pull):
+        b = sample("b", dist.Normal())
+        sample("y", dist.Normal(b, 1.0), obs=y)
+        numpyro.factor("pull", -(b**2)) if pull else sample("once", dist.Normal(b, 0.2), obs=0.0)
+
+    for pull, ground in [(True, "may be a prior"), (False, "'once' is the same")]:
+        graph = bp.from_numpyro(model, np.zeros(2), pull)
+        assert ground in bp.compress(graph, "b", [{"y": [1.0]}, {"y": [2.0]}]).grounds[0]

@@ -196,14 +196,6 @@ def test_a_latent_that_cannot_grow_is_refused():
     assert predicted(fitted(model, GROUP, Y), data={"group": ["d"]}).premise == "cannot_extend"
 
 
-def test_an_argument_that_changed_after_the_fit_is_noticed():
-    x = X.copy()
-    fit = fitted(grouped, x, GROUP, Y)
-    x[0] = 9
-    with pytest.raises(bp.ModelError, match="no longer gives"):
-        predicted(fit, data={"y": Y + 1})
-
-
 def test_a_model_that_standardises_or_recodes_its_own_inputs_is_refused():
     def standardised(table):
         z = ((table.x - table.x.mean()) / table.x.std()).to_numpy()

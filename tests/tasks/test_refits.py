@@ -1,6 +1,8 @@
 import gc
+import pickle
 from contextlib import contextmanager
 
+import cloudpickle
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -110,6 +112,8 @@ def test_a_checkpoint_of_the_independence_sampler_is_read_back(tmp_path):
     assert_same(plan.run(checkpoint=tmp_path), first)
     assert len(written) == 4
     assert written == {each: each.stat().st_mtime_ns for each in tmp_path.iterdir()}
+    next(iter(written)).write_bytes(b"damaged")
+    assert_same(plan.run(checkpoint=tmp_path), first)
 
 
 def test_chains_in_batches_as_on_a_gpu_sample_the_same_posterior(monkeypatch):
@@ -119,3 +123,42 @@ def test_chains_in_batches_as_on_a_gpu_sample_the_same_posterior(monkeypatch):
     batched = plan.run(seed=1).draws["x"]
     assert len(np.unique(batched[:, -1, 0])) == 5
     assert_agree(batched, threaded.draws["x"])
+
+
+def test_arguments_are_copied_and_a_changed_variable_is_noticed():
+    def model(x, y):
+        sample("obs", dist.Normal(sample("b", dist.Normal(0.0, width)) * x, 1.0), obs=y)
+
+    width, x = 1.0, np.ones(4)
+    plan = bp.compile(bp.from_numpyro(model, x, Y))
+    result = plan.run()
+    x *= 10
+    assert_same(plan.run(data={"y": Y}), result)
+    width = 9.0
+    with pytest.raises(bp.ModelError, match="no longer gives"):
+        plan.run(data={"y": Y})
+    copied = pickle.loads(cloudpickle.dumps(result))
+    assert_same(copied, result)
+    assert copied.graph is None
+
+
+def test_data_by_node_name_never_keep_a_stale_mask():
+    def model(response):
+        x = bp.sample("x", dist.Normal())
+        bp.observe("y", lambda m: dist.Normal(m, 1.0), x, obs=response, mask=~np.isnan(response))
+
+    outcomes = bp.compile(bp.trace(model, np.array([1.0, np.nan]))).run_many(
+        [{"y": [1, 5]}, {"z": 1}]
+    )
+    assert "mask, which would stay" in str(outcomes[0])
+    assert "no argument or data called 'z'" in str(outcomes[1])
+
+
+def test_an_interrupted_batch_of_fits_keeps_the_finished_ones():
+    def datasets():
+        yield {"y": Y}
+        raise KeyboardInterrupt
+
+    with pytest.raises(bp.Interrupted) as caught:
+        planned("exact draws").run_many(datasets())
+    assert_same(*caught.value.result, planned("exact draws").run())

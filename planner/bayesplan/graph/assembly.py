@@ -35,7 +35,7 @@ def assemble(reading: Reading, opened: Mapping[str, bool] | None = None) -> Grap
             ones = {name: np.ones(sites[name].shape) for name in opened or () if name in sites}
             return ones | {name: value[0] for name, value in point.items()}
 
-        labels = labels_of(sites, inputs)
+        labels, codings = labels_of(sites, inputs)
         sites = {name: without_holes(node, inputs, probe) for name, node in sites.items()}
     # An argument may share its name with the site that observes it.
     alias = {name: f"{name} (input)" if name in sites else name for name in inputs}
@@ -45,7 +45,7 @@ def assemble(reading: Reading, opened: Mapping[str, bool] | None = None) -> Grap
         nodes[name] = replace(node, parents=(*own, *(alias[each] for each in read)))
     if declared is not None:
         nodes = {name: replace(nodes[name], **details) for name, details in declared.items()}
-    return Graph(nodes, tuple(dict.fromkeys(notes)), labels)
+    return Graph(nodes, tuple(dict.fromkeys(notes)), labels, codings)
 
 
 def traced(source: Source) -> Graph:

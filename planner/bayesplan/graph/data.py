@@ -19,6 +19,12 @@ class Input:
     labels: tuple[str, ...] = ()
     """The categories that its codes stand for, or the names of its columns."""
 
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __bool__(self) -> bool:
+        return True
+
 
 def is_column(value: Any) -> bool:
     """A pandas or polars series, index or categorical."""
@@ -27,6 +33,8 @@ def is_column(value: Any) -> bool:
 
 def categories(column: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
     """Codes, -1 where missing, and labels of a categorical column."""
+    if isinstance(column, Input):
+        return (column.value, column.labels) if column.labels and column.value.ndim == 1 else None
     kind = str(getattr(column, "dtype", ""))
     if kind == "category":
         categorical = getattr(column, "cat", column)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from bayesplan_backends.expressions import Expr, operations
 
 from .data import Input, inputs_behind
-from .nodes import Node
+from .nodes import Codings, Labels, Node
 
 
 def expressions_of(node: Node) -> list[Expr]:
@@ -39,20 +39,23 @@ def parents_of(
     return parents
 
 
-def labels_of(
-    nodes: Mapping[str, Node], inputs: dict[str, Input]
-) -> dict[str, dict[int, tuple[str, ...]]]:
+def labels_of(nodes: Mapping[str, Node], inputs: dict[str, Input]) -> tuple[Labels, Codings]:
     """A latent indexed by a categorical, or multiplied by a table, takes over its labels."""
     labelled = {name: each for name, each in inputs.items() if each.labels}
     labels: dict[str, dict[int, tuple[str, ...]]] = {}
+    codings: dict[str, dict[str, tuple[str, ...]]] = {}
     outputs = [expr for node in nodes.values() for expr in expressions_of(node)]
     for op in operations(outputs) if labelled else ():
         if op.name not in ("gather", "dot_general"):
             continue
         for source in (n for a in op.args if a.is_constant for n in inputs_of(a, labelled)):
-            names = labelled[source].labels
-            for latent in op.symbols:
+            names, codes = labelled[source].labels, labelled[source].value
+            used = names[: codes.max(initial=0) + 1] if codes.ndim == 1 else names
+            for latent in sorted(op.symbols):
                 shape = nodes[latent].shape
-                if shape.count(len(names)) == 1:
-                    labels.setdefault(latent, {}).setdefault(shape.index(len(names)), names)
-    return labels
+                if max(shape, default=0) >= len(used):
+                    codings.setdefault(latent, {})[source] = names
+                for each in (names, used):
+                    if shape.count(len(each)) == 1:
+                        labels.setdefault(latent, {}).setdefault(shape.index(len(each)), each)
+    return labels, codings

@@ -69,3 +69,23 @@ def appended(fitted: Any, new: Any, rows: Collection[int]) -> Any:
         return sys.modules[type(new).__module__.split(".")[0]].concat([fitted[new.columns], new])
     joined = np.concatenate([clean(each, "").value for each in (fitted, new)])
     return jax.numpy.asarray(joined) if isinstance(fitted, jax.Array) else joined
+
+
+def aligned(new: Any, fitted: Any) -> Any:
+    """For a refit: familiar labels keep their codes, and familiar columns their order.
+
+    With labels that the fit never saw, or with sizes among the data, it is a data set of its own.
+    """
+    if type(fitted) is dict and type(new) is dict:
+        has_sizes = any(type(each) is int or isinstance(each, np.integer) for each in new.values())
+        return new if has_sizes else {k: aligned(v, fitted.get(k)) for k, v in new.items()}
+    if hasattr(fitted, "columns") and hasattr(new, "columns"):
+        return new[list(fitted.columns)] if set(new.columns) == set(fitted.columns) else new
+    if new is None or not (known := categories(fitted)):
+        return new
+    if given := categories(new):
+        if given[0].min(initial=0) < 0 or not set(given[1]) <= set(known[1]):
+            return new
+    elif np.asarray(new).dtype.kind not in "OUT":
+        return new
+    return _recoded(new, known[1], "")

@@ -16,6 +16,12 @@ from .source import Source
 Kind = Literal["latent", "observed", "factor", "det", "const"]
 
 
+Labels = Mapping[str, Mapping[int, tuple[str, ...]]]
+"""For a node and one of its axes, a name for each position."""
+Codings = Mapping[str, Mapping[str, tuple[str, ...]]]
+"""For a latent, the categories or columns of each labelled input that picks among its elements."""
+
+
 class PlateAxis(NamedTuple):
     name: str
     size: int
@@ -63,8 +69,8 @@ class Graph:
     nodes: Mapping[str, Node]
     notes: tuple[str, ...] = ()
     """Things about the model that are legal but worth a look."""
-    labels: Mapping[str, Mapping[int, tuple[str, ...]]] = field(default_factory=dict)
-    """For a node and one of its axes, a name for each position."""
+    labels: Labels = field(default_factory=dict)
+    codings: Codings = field(default_factory=dict)
     source: Source | None = None
 
     def __post_init__(self) -> None:

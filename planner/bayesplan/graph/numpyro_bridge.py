@@ -18,7 +18,7 @@ from .assembly import traced
 from .data import Input, clean, is_column
 from .laws import filled, leaves, reads
 from .nodes import Graph, Node
-from .source import Reading, Source
+from .source import Reading, Source, snapshot
 
 
 def _converted(
@@ -77,7 +77,7 @@ def from_numpyro(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Gra
     """Trace an unchanged NumPyro model. Its array arguments become named inputs."""
     if not callable(model):
         raise TypeError(f"from_numpyro needs a model function, not {type(model).__name__}.")
-    return traced(Source(_readings, model, args, kwargs))
+    return traced(Source(_readings, model, *snapshot((args, kwargs))))
 
 
 def _declare(node: Node, values: dict[str, Any]) -> Any:

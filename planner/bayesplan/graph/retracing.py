@@ -15,6 +15,8 @@ from ..errors import ModelError
 from .assembly import traced
 from .data import clean
 from .fingerprint import fingerprints
+from .missing import counted
+from .new_data import aligned
 from .nodes import Graph
 from .source import Source
 
@@ -54,27 +56,40 @@ def changed_source(graph: Graph, data: Mapping[str, Any]) -> Source:
             names = list(dict.fromkeys([*arguments, *nodes]))[:20]
             raise ModelError(f"There is no argument or data called {name!r}, only {names}.")
         elif graph[name].kind == "observed":
+            if not (counted(graph[name]).all() or _argument_observed(graph, source, name)):
+                raise ModelError(
+                    "it has a mask, which would stay as it was. Replace the argument that its data"
+                    f" and its mask come from, one of {list(arguments)}.",
+                    name,
+                )
             source = observing(graph, source, name, value)
         else:
             source = replace(source, constants={**source.constants, name: clean(value, name)})
     return source
 
 
-def _restored(source: Source, expected: tuple[str, str]) -> Graph:
+def refitted_source(graph: Graph, data: Mapping[str, Any]) -> Source:
+    """As `changed_source`, with familiar categories and columns in their fitted places."""
+    if isinstance(data, Mapping) and graph.source is not None:
+        data = aligned(dict(data), graph.source.arguments)
+    return changed_source(graph, data)
+
+
+def restored(source: Source, expected: tuple[str, str]) -> Graph:
     if fingerprints(graph := traced(source)) != expected:
         raise ModelError(
-            "The model function no longer gives the graph that it gave: an argument or a variable"
-            " that it reads has changed. Restore that, and pass new values as `data`."
+            "The model function no longer gives the graph that it gave: a variable that it reads,"
+            " or the order of a set, has changed. Restore that, and pass new values as `data`."
         )
     return graph
 
 
 # A graph reaches another process as its source, and is traced again there.
-copyreg.pickle(Graph, lambda graph: (_restored, (graph.source, fingerprints(graph))))
+copyreg.pickle(Graph, lambda graph: (restored, (graph.source, fingerprints(graph))))
 
 
 def unchanged_source(graph: Graph) -> Source:
-    _restored(source := changed_source(graph, {}), fingerprints(graph))
+    restored(source := changed_source(graph, {}), fingerprints(graph))
     return source
 
 

@@ -1,5 +1,6 @@
 """A model function with its arguments, kept so that it can be traced again on other data."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,16 @@ class Reading(NamedTuple):
     inputs: dict[str, Input]
     declared: Mapping[str, dict[str, Any]] | None = None
     """The native tracer's nodes in order, with what each says of itself."""
+
+
+def snapshot(value: Any) -> Any:
+    """The value with copies of its arrays and tables, which the user may go on to change."""
+    if type(value) is dict:
+        return {key: snapshot(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(snapshot, value))
+    is_mutable = isinstance(value, np.ndarray) or hasattr(value, "to_numpy")
+    return copy.deepcopy(value) if is_mutable else value
 
 
 class _WithPriors(Messenger):
@@ -73,7 +84,7 @@ class Source:
     def with_arguments(self, values: Mapping[str, Any]) -> "Source":
         positional, kwargs = self.positional, dict(self.kwargs)
         for name, value in values.items():
-            (positional if name in positional else kwargs)[name] = value
+            (positional if name in positional else kwargs)[name] = snapshot(value)
         return replace(self, args=tuple(positional.values()), kwargs=kwargs)
 
     def build(self, builder: Callable[[Reading], Built]) -> Built:

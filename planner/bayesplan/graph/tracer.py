@@ -19,7 +19,7 @@ from .handles import Handle, Plate, open_plates
 from .laws import leaves, numpyro_alone
 from .nodes import Graph, Kind
 from .recording import MAX_NODES, explained, too_many_nodes
-from .source import Reading, Source
+from .source import Reading, Source, snapshot
 
 Plates = Plate | Sequence[Plate] | None
 
@@ -217,4 +217,4 @@ def _readings(source: Source) -> Iterator[Reading]:
 
 def trace(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """Call `model(*args, **kwargs)` and record what it declares."""
-    return traced(Source(_readings, model, args, kwargs))
+    return traced(Source(_readings, model, *snapshot((args, kwargs))))

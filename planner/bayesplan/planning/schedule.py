@@ -88,6 +88,7 @@ class Refused(Exception):
 
     def __init__(self, premise: str, grounds: Iterable[str], *remedies: str) -> None:
         self.refusal = Refusal(premise=premise, grounds=tuple(grounds), remedies=remedies)
+        super().__init__(premise, self.refusal.grounds, *remedies)
 
 
 class Schedule(Frozen):

@@ -10,7 +10,7 @@ from rich.terminal_theme import TerminalTheme
 
 from bayesplan_backends.archive import FilePath
 
-from ..errors import ConvergenceError
+from ..errors import ConvergenceError, Interrupted
 from ..planning import Refusal, Schedule
 from ..planning.table import as_text, plain
 from ..tasks import Result
@@ -62,7 +62,7 @@ _FORMATS = {".txt": lambda s: as_text(_view(s), WIDTH) + "\n", ".json": _json, "
 
 
 def audit(
-    subject: Subject | ConvergenceError,
+    subject: Subject | ConvergenceError | Interrupted,
     console: Console | None = None,
     *,
     to: FilePath | None = None,
@@ -71,7 +71,7 @@ def audit(
 
     The name of the file `to` ends in .txt, .json or .html.
     """
-    subject = subject.result if isinstance(subject, ConvergenceError) else subject
+    subject = subject.result if isinstance(subject, ConvergenceError | Interrupted) else subject
     if not isinstance(subject, Result | Schedule | Refusal):
         raise TypeError(f"audit takes a result, a plan or a refusal, not {type(subject).__name__}.")
     if isinstance(console, str | Path):

@@ -51,7 +51,9 @@ def next_steps(subject: Subject) -> tuple[str, ...]:
     if not isinstance(subject, Result):
         return refusal.remedies if isinstance(refusal, Refusal) else ("Call plan.run(seed=0).",)
     steps = [each.remedy for each in subject.checks.values() if each.remedy]
-    if subject.record.stopped in ("budget", "interrupted"):
+    if subject.record.stopped == "interrupted":
+        steps = ["Run it again. With `checkpoint`, an interrupted run can be resumed."]
+    elif subject.record.stopped == "budget":
         steps = steps or ["Raise `draws` or `max_seconds`, or reparameterise what mixes worst."]
     elif subject.record.accuracy == "approximate":
         steps.append("Confirm what matters with a fit under the default task.")

@@ -1,26 +1,18 @@
 """A batch's likelihood as an information term, with its own latents integrated out."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from bayesplan_backends.executors import spread
-from bayesplan_backends.threads import serial_blas, slices
+from bayesplan_backends.threads import slices
 
-from ..errors import ModelError
 from ..graph import Density, Graph, Values
-from ..graph.assembly import traced
 from ..graph.density import fitting_terms
 from ..graph.laws import reads
 from ..graph.priors import unnormalised
-from ..graph.retracing import changed_source
-from ..graph.source import Source
-from ..planning import Refusal, Refused
+from ..planning import Refused
 from ..planning.points import sound_points
 from ..routes import Problem
 from ..routes.gaussian.block import largest_block
@@ -29,10 +21,8 @@ from ..routes.gaussian.coordinates import block_chart
 from ..routes.gaussian.elimination import LOG_2PI
 from ..routes.gaussian.layout import Layout
 from ..routes.gaussian.residuals import whitened_rows
-from ..tasks.task import check_names
 from .information import Information, stacked_root
 
-MAX_KEPT = 5000
 _SIGNS = (-0.5, -1.0, 1.0)
 """A scale may be an sd, a variance or a precision."""
 
@@ -58,6 +48,11 @@ def _batch_problem(graph: Graph, keep: Sequence[str]) -> Problem:
     latents = tuple(name for name in graph.latents if name in keep or name not in above)
     if flaws := list(unnormalised(graph, set(latents) - above, graph.names("factor"))):
         raise _refused(*flaws)
+    if priors := [k for k in graph.names("factor") if graph[k].density.symbols <= above]:
+        raise _refused(
+            f"The factor {priors[0]!r} may be a prior, which every batch would count again. Put it"
+            " in the later model, or write it as an observed node."
+        )
     return Problem(graph, latents, terms, sound_points(graph, terms))
 
 
@@ -70,7 +65,9 @@ def _layout(problem: Problem, keep: Sequence[str]) -> tuple[Layout, str | None]:
         or any(name not in keep or graph[name].shape for name in others)
         or not chart
     ):
-        raise _refused(*(f"{name}: {reasons[name]}." for name in others[:8]))
+        raise _refused(
+            *(f"{name}: {reasons[name]}. If it is the noise scale, keep it." for name in others[:8])
+        )
     chart = block_chart(problem, list(chart.free), whiten=False)
     if bent := [k for k in keep if k in chart.free and chart.natural[k] is not chart.free[k]]:
         raise _refused(f"{bent[0]!r} is constrained.")
@@ -92,7 +89,7 @@ def _projected(own: sparse.csc_array, kept: sparse.csc_array) -> tuple[np.ndarra
     return root, logdet
 
 
-def _term(graph: Graph, keep: Sequence[str]) -> Information:
+def term_of(graph: Graph, keep: Sequence[str]) -> Information:
     problem = _batch_problem(graph, keep)
     layout, scale = _layout(problem, keep)
     starts = dict(zip(layout.chart.free, layout.quadratic.starts))
@@ -138,51 +135,6 @@ def _term(graph: Graph, keep: Sequence[str]) -> Information:
         float(gain - (0.5 + powers[own]).sum()) if scale else 0.0,
         float(constant + beside({}, 1)[0] + (len(own) * LOG_2PI - logdet) / 2),
         1,
+        {name: graph.codings[name] for name in keep if name in graph.codings},
         root,
     )
-
-
-def _compressed(
-    graph: Graph | Source, keep: Sequence[str], number: int = 0
-) -> Information | Refusal:
-    try:
-        with serial_blas():
-            return _term(graph if isinstance(graph, Graph) else traced(graph), keep)
-    except Refused as refused:
-        return refused.refusal
-    except ModelError as error:
-        if isinstance(graph, Source):
-            error.add_note(f"This was in batch {number}, counting from 0.")
-        raise
-
-
-def compress(
-    graph: Graph,
-    keep: Sequence[str],
-    batches: Iterable[Mapping[str, Any]] | None = None,
-    *,
-    executor: Executor | None = None,
-) -> Information | Refusal:
-    """What the graph's data say about the latents `keep`; the others are integrated out.
-
-    With `batches`, each is new data for the graph, as in `plan.run(data=...)`, and their terms are
-    added up. The graph's own data then only show the way, and do not count.
-    """
-    keep = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
-    check_names(graph, "keep", keep, "latent")
-    if (size := graph.size(keep)) > MAX_KEPT:
-        grounds = (f"A term on {size:,} elements is dense; the limit is {MAX_KEPT:,}.",)
-        return Refusal(premise="too_large", grounds=grounds, remedies=("Keep fewer latents.",))
-    if batches is None:
-        return _compressed(graph, keep)
-    jobs = (
-        partial(_compressed, changed_source(graph, data), keep, k) for k, data in enumerate(batches)
-    )
-    total: Information | None = None
-    for term in spread(executor, jobs, ahead=16):
-        if isinstance(term, Refusal):
-            return term
-        total = term + (total or 0)
-    if total is None:
-        raise ValueError("`batches` is empty. A generator can only be gone through once.")
-    return total

@@ -10,6 +10,8 @@ import numpy as np
 from bayesplan_backends.archive import FilePath, damaged, read_archive, write_archive
 
 from ..errors import Frozen, ModelError
+from ..graph.nodes import Codings
+from ..planning import Refusal
 
 KIND, FORMAT = "information term", 1
 
@@ -26,6 +28,7 @@ class _Header(Frozen):
     exponent: float
     log_constant: float
     batches: int
+    codings: dict[str, dict[str, tuple[str, ...]]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,18 +45,30 @@ class Information:
     exponent: float
     log_constant: float
     batches: int
+    codings: Codings
     root: np.ndarray
 
     def __add__(self, other: "Information | Literal[0]") -> "Information":
         if not isinstance(other, Information):
+            if isinstance(other, Refusal):
+                raise TypeError(f"There is no term to add. {other}")
             return self if other == 0 else NotImplemented
         if (self.shapes, self.scale, self.power) != (other.shapes, other.scale, other.power):
             raise ModelError(f"{self} and {other} are about different latents, so cannot be added.")
+        for name in self.codings.keys() & other.codings.keys():
+            if list(self.codings[name].values()) != list(other.codings[name].values()):
+                raise ModelError(
+                    "its elements stand for other categories or columns in one batch than in"
+                    " another. Give every batch the same columns, and a categorical that lists all"
+                    " the categories: pd.CategoricalDtype([...]).",
+                    name,
+                )
         return replace(
             self,
             exponent=self.exponent + other.exponent,
             log_constant=self.log_constant + other.log_constant,
             batches=self.batches + other.batches,
+            codings={**other.codings, **self.codings},
             root=stacked_root(self.root, other.root),
         )
 

@@ -88,4 +88,6 @@ def with_calculations(graph: Graph, known: Values) -> Draws:
         for name, node in graph.nodes.items()
         if name in known or (node.kind == "det" and node.value.symbols <= known.keys())
     }
-    return Draws(known, pending)
+    return Draws(
+        known, pending, " See the task's `keep`." * (not known.keys() >= set(graph.latents))
+    )

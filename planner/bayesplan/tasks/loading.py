@@ -10,7 +10,9 @@ from bayesplan_backends.archive import FilePath, damaged, read_archive
 
 from ..errors import ModelError
 from ..graph import Graph
+from ..graph.assembly import traced
 from ..graph.fingerprint import fingerprints
+from ..graph.source import Source
 from .draws import Draws
 from .fitting.approximating import Approximation
 from .plan import Plan
@@ -75,9 +77,17 @@ def load(path: FilePath, graph: Graph | None = None) -> Result:
     return result if graph is None else _attached(result, graph)
 
 
-def _unpickled(manifest: Manifest, arrays: list[np.ndarray], graph: Graph | None) -> Result:
+def _unpickled(manifest: Manifest, arrays: list[np.ndarray], source: Source | None) -> Result:
     result = _assembled(manifest, arrays)
-    return result if graph is None else _attached(result, graph)
+    try:
+        return result if source is None else _attached(result, traced(source))
+    except ModelError:
+        lost = (
+            "The model function no longer gives the graph that was fitted, so it is not attached."
+        )
+        return replace(result, warnings=(*result.warnings, lost))
 
 
-copyreg.pickle(Result, lambda result: (_unpickled, (*packed(result, 0), result.graph)))
+copyreg.pickle(
+    Result, lambda result: (_unpickled, (*packed(result, 0), result.graph and result.graph.source))
+)

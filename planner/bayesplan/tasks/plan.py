@@ -1,7 +1,8 @@
 """A schedule bound to a task, ready to run."""
 
+import copy
 import math
-import operator
+import numbers
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
@@ -17,12 +18,12 @@ from bayesplan_backends.executors import Cluster, spread
 from bayesplan_backends.ledger import Folder, Ledger, key_of
 from bayesplan_backends.threads import serial_blas
 
-from ..errors import ConvergenceError, ModelError
+from ..errors import ConvergenceError, Interrupted, ModelError
 from ..graph import Graph
 from ..graph.assembly import traced
 from ..graph.fingerprint import fingerprints
 from ..graph.outline import outlines
-from ..graph.retracing import changed_source
+from ..graph.retracing import refitted_source, unchanged_source
 from ..graph.source import Source
 from ..planning import Refusal, Refused, Schedule, Strategy
 from ..planning.plot import plotted
@@ -37,6 +38,7 @@ from .result import Result
 from .simulation import SimulationTask
 from .task import Answer, Run, Task
 
+Outcome = Result | Refusal | ConvergenceError | ModelError
 AnyTask = PosteriorTask | PointEstimateTask | EvidenceTask | PredictiveTask | SimulationTask
 
 
@@ -77,6 +79,8 @@ class Plan(Schedule):
         `data` replaces arguments, constants or observations by name. Chains run on `executor`,
         and keep their progress in the folder `checkpoint`, from which the same call resumes.
         """
+        if data is not None:
+            unchanged_source(self.graph)
         plan = self if data is None else self._recipe(data)()
         if plan.refusal is not None:
             return plan.refusal
@@ -100,11 +104,23 @@ class Plan(Schedule):
         seed: int | None = 0,
         *,
         executor: Executor | None = None,
-    ) -> list[Result | Refusal | ConvergenceError | ModelError]:
+    ) -> list[Outcome]:
         """`run(seed, data=...)` for each data set. An error takes its place, so none is lost."""
-        seed = _chosen(seed)
-        jobs = (partial(_attempted, self._recipe(data), seed) for data in datasets)
-        return list(spread(executor, jobs))
+        seed, outcomes = _chosen(seed), list[Outcome]()
+        unchanged_source(self.graph)
+
+        def job(data: Mapping[str, Any]) -> Callable[[], Outcome]:
+            try:
+                return partial(_attempted, self._recipe(data), seed)
+            except ModelError as error:
+                return partial(copy.copy, error)
+
+        try:
+            for outcome in spread(executor, map(job, datasets)):
+                outcomes.append(outcome)
+        except KeyboardInterrupt:
+            raise Interrupted(outcomes.copy) from None
+        return outcomes
 
     def _answered(self, seed: int, progress: bool, ledger: Ledger) -> Result | Refusal:
         graph, answer = self.graph, self._machinery.answer
@@ -117,11 +133,10 @@ class Plan(Schedule):
 
     def _recipe(self, data: Mapping[str, Any]) -> Callable[[], "Plan"]:
         """Plans afresh, so that nothing assumed about the old values is carried over."""
-        source = changed_source(self.graph, data)
         if isinstance(self.task, PredictiveTask | SimulationTask):
             task = self.task.model_copy(update={"data": {**self.task.data, **data}})
             return partial(compile, self.graph, task)
-        return partial(_from_source, source, self.task, self.strategy)
+        return partial(_from_source, refitted_source(self.graph, data), self.task, self.strategy)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._machinery.graph is None:
@@ -164,16 +179,16 @@ def compile(graph: Graph, task: AnyTask | None = None, *, strategy: Strategy = "
 
 
 def _chosen(seed: int | None) -> int:
-    return secrets.randbits(63) if seed is None else operator.index(seed)
+    if not isinstance(seed, numbers.Integral | None):
+        raise TypeError(f"The seed is a whole number or None, not {type(seed).__name__}.")
+    return secrets.randbits(63) if seed is None else int(seed)
 
 
 def _from_source(source: Source, task: AnyTask, strategy: Strategy) -> Plan:
     return compile(traced(source), task, strategy=strategy)
 
 
-def _attempted(
-    recipe: Callable[[], Plan], seed: int
-) -> Result | Refusal | ConvergenceError | ModelError:
+def _attempted(recipe: Callable[[], Plan], seed: int) -> Outcome:
     try:
         return recipe().run(seed, progress=False)
     except (ConvergenceError, ModelError) as error:

@@ -43,6 +43,8 @@ class PosteriorTask(Sampling):
         need_latents(graph)
         check_names(graph, "keep", self.keep or (), "latent", "det")
         kept = frozenset().union(*(graph[k].value.symbols for k in self.keep or graph.latents))
+        if self.keep is not None and not (self.keep and kept):
+            raise ValueError("`keep` must name a latent, or a `det` node that depends on one.")
         need_room(self.chains, self.draws, graph.size(kept), _KEEP)
         schedule, parts = make_schedule(graph, strategy, self.sampler)
         need_room(self.chains, self.draws, graph.size(kept.union(schedule.sampled)))
@@ -79,9 +81,8 @@ class PosteriorTask(Sampling):
             session, backend="unfinished", stopped="interrupted", accuracy="monte_carlo"
         )
         warning = "The run was interrupted: these draws were not checked for convergence."
-        return Result(
-            self.kind, run.plan, record, (warning,), run.graph, **derived(run.graph, draws)
-        )
+        arrays: dict[str, Any] = derived(run.graph, draws) | {"observed": observations(run.graph)}
+        return Result(self.kind, run.plan, record, (warning,), run.graph, **arrays)
 
 
 def derived(graph: Graph, latents: Values) -> dict[str, Any]:
