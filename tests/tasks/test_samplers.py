@@ -1,5 +1,7 @@
 """Everything that has no closed form: reparameterisations, constraints and other kernels."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -76,13 +78,16 @@ def test_gaussian_latents_are_reparameterised_with_the_right_jacobian(name):
         part, found = starts.survey(part, Session(0, 4, 1000, 60, Workers()))
     mode, plain = found.modes[0], part.unsolved()
 
-    def in_plain(points):
-        return plain.coordinates.unconstrain(part.locate(points)[0], len(points))
-
+    rigid = part.reshaping.geometry.rigid(part.locate(mode.point[None])[0])
     steps, point = 1e-5 * np.eye(part.dimension), mode.point[None] + 0.1
-    volume = np.linalg.slogdet((in_plain(point + steps) - in_plain(point - steps)) / 2e-5)[1]
-    expected = plain.target.log_density(in_plain(point)) + volume
-    assert part.target.log_density(point) == pytest.approx(expected, abs=1e-5)
+    for form in (part, replace(part, rigid=rigid)):
+
+        def in_plain(points, form=form):
+            return plain.coordinates.unconstrain(form.locate(points)[0], len(points))
+
+        volume = np.linalg.slogdet((in_plain(point + steps) - in_plain(point - steps)) / 2e-5)[1]
+        expected = plain.target.log_density(in_plain(point)) + volume
+        assert form.target.log_density(point) == pytest.approx(expected, abs=1e-5)
     assert np.abs(np.log(np.linalg.norm(mode.root, axis=1)[-22:])).max() < 0.5  # nearly white
 
 

@@ -35,6 +35,8 @@ class Part:
     sampler: Sampler = "auto"
     reshaping: Reshaping | None = None
     non_centred: Placed | None = None
+    rigid: Placement | None = None
+    """In place of the reshaping's own geometry."""
     stepped: Stepped | None = None
 
     @property
@@ -42,7 +44,11 @@ class Part:
         if self.stepped:
             return Placed(tuple(node.name for node in self.stepped.nodes), self.stepped)
         reshaping = self.reshaping
-        return Placed(reshaping.variables, reshaping.geometry) if reshaping else self.non_centred
+        return (
+            Placed(reshaping.variables, self.rigid or reshaping.geometry)
+            if reshaping
+            else self.non_centred
+        )
 
     @cached_property
     def sampled(self) -> tuple[str, ...]:

@@ -153,6 +153,9 @@ class Geometry(Placement, Protocol):
     def near(self, rest: Values) -> "Geometry":
         """Fitted at one point. This must come before any other use."""
 
+    def rigid(self, rest: Values) -> Placement | None:
+        """Cheaper coordinates that agree with these at one point, and may serve around it."""
+
     def approximate(self, rest: Values, batch: int) -> Conditional:
         """The approximation itself, refitted at every point."""
 

@@ -7,9 +7,10 @@ import numpy as np
 from bayesplan_backends.arrays import Array
 
 from ...graph import Values
-from ..contract import Conditional
+from ..contract import Conditional, Placement
 from ..gaussian.elimination import LOG_2PI, Direct
 from .expansion import Expansion
+from .rigid import Rigid
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Whitening:
         x = solution.at(z.T)
         values, log_jacobian = self.surrogate.layout.natural(rest, x)
         return values, log_jacobian + solution.log_width - self.size * LOG_2PI / 2
+
+    def rigid(self, rest: Values) -> Placement | None:
+        assert self.surrogate is not None
+        is_worthwhile = self.reads and not self.surrogate.layout.dense
+        return Rigid(self.surrogate, rest, self.method) if is_worthwhile else None
 
     def approximate(self, rest: Values, batch: int) -> Conditional:
         return self.expansion.laplace(rest, batch, self.mode)

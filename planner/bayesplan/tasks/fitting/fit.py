@@ -20,7 +20,7 @@ from .convergence import Convergence, Outcome
 from .drawing import draw_back, located
 from .recheck import inaccuracy
 from .session import Session
-from .starts import Survey, survey
+from .starts import Survey, rigid_form, survey
 from .symmetry import label_switching, twins
 
 
@@ -43,21 +43,25 @@ def _non_centred_attempts(part: Part, session: Session) -> Iterator[Outcome]:
 
 
 def _by_kernel(part: Part, found: Survey, session: Session) -> Outcome:
-    """With a possible funnel, the form that suits the mode goes first; the other if it fails."""
+    """Of two parameterisations the likelier or cheaper goes first; the other if it struggles."""
     launch = launch_from(part, found, session)
     runs = [attempts(part, launch, session)]
     if part.style != "gibbs" and (straight := part.non_centring()):
         runs.insert(0 if launch.misfit == math.inf else 1, _non_centred_attempts(straight, session))
+    elif part.style != "gibbs" and (rigid := rigid_form(part, found, session)):
+        runs.insert(0, attempts(rigid, launch, session))
     run, outcome = runs[0], next(runs[0])
     struggling = outcome.verdict.diverged or outcome.verdict.shortfall > 3
     if len(runs) > 1 and struggling and session.seconds_left > 0:
         faults = " and ".join(outcome.verdict.faults)
-        session.events.append(f"Tried both the centred and the non-centred form, as {faults}.")
+        session.events.append(f"Tried both parameterisations, as {faults}.")
         run, outcome = min((run, outcome), (runs[1], next(runs[1])), key=lambda x: _badness(x[1]))
     while outcome.verdict.faults and (later := next(run, None)):
         outcome = later
     if placed := outcome.part.non_centred:
         session.events.append(f"The draws come from non-centred {listed(placed.variables)}.")
+    if outcome.part.rigid:
+        session.events.append("One factorisation, rescaled, gave the coordinates at every point.")
     return outcome
 
 
@@ -132,7 +136,7 @@ def sampled(part: Part, session: Session, *, may_refit: bool = True) -> Outcome:
         lapse = None if outcome.verdict.faults else inaccuracy(outcome)
     if lapse is None:
         return outcome
-    part = replace(outcome.part.near(lapse.point), non_centred=None)
+    part = replace(outcome.part.near(lapse.point), non_centred=None, rigid=None)
     if may_refit and part.offers != outcome.part.offers:
         session.events.append(f"{lapse.description} It was centred there and run again.")
         return sampled(part, session, may_refit=False)

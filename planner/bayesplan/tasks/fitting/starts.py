@@ -149,6 +149,20 @@ def survey(part: Part, session: Session) -> tuple[Part, Survey]:
         return focused, found if focused is part or part.reshaping else _climbed(focused, session)
 
 
+def rigid_form(part: Part, found: Survey, session: Session) -> Part | None:
+    """The part in cheaper coordinates, if their density is much the same well out in the tails."""
+    if not (part.reshaping and found.modes):
+        return None
+    mode, size = found.modes[0], part.coordinates.dimension
+    rigid = replace(part, rigid=part.reshaping.geometry.rigid(part.locate(mode.point[None])[0]))
+    if rigid.rigid is None:
+        return None
+    white = session.rng("rigid", part.problem.latents).standard_normal((128, part.dimension))
+    points = mode.coloured(white * np.where(np.arange(part.dimension) < size, 1.5, 1.0))
+    gaps = rigid.target.at(points, session.workers) - part.target.at(points, session.workers)
+    return rigid if gaps.std() < 1.5 else None
+
+
 def gradient_error(part: Part, point: np.ndarray) -> ModelError:
     """Names a term that has a value at the point but no finite gradient."""
 
