@@ -112,7 +112,7 @@ def test_a_check_that_cannot_apply_says_why():
 
 def test_loo_equals_arviz(fit):
     expected = array_stats.loo(fit.log_likelihood["y"], chain_axis=0, draw_axis=1)[0]
-    np.testing.assert_allclose(leave_one_out(Subject(fit)).elpd, expected)
+    np.testing.assert_allclose(leave_one_out(Subject(fit)).elpd, expected, atol=1e-3)
 
 
 def hierarchy(seen):

@@ -131,8 +131,10 @@ def test_batches_are_matched_by_their_categories_and_columns():
     term = bp.compress(graph, keep, [chunk("bc", "vu")])
     expected = stats.norm.logpdf([2 + 10, 3 + 10 + 20]).sum()
     assert term.log_density(np.array([1.0, 2, 3]), np.array([10.0, 20])) == pytest.approx(expected)
-    with pytest.raises(bp.ModelError, match=r"'level'.*other categories"):
+    with pytest.raises(bp.ModelError, match="`group` holds 3"):
         bp.compress(graph, keep, [chunk("abc"), chunk("abd")])
+    with pytest.raises(bp.ModelError, match=r"'level'.*other categories"):
+        term + bp.compress(bp.from_numpyro(grouped, **chunk("abd")), keep)
     refit = bp.compile(graph).run(data=chunk("ac"))
     assert refit.summary()["level[b]"]["sd"] == pytest.approx(1, abs=0.05)
 

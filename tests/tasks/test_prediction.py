@@ -3,6 +3,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
+import polars as pl
 import pytest
 from numpyro import sample
 from numpyro.contrib.control_flow import scan
@@ -270,3 +271,23 @@ def test_censoring_known_only_for_censored_rows_raises_no_false_alarm():
     checks = bp.check(fitted(survival, months, months < 8))
     assert checks
     assert not checks["posterior_predictive"].applied
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_the_categories_of_a_tables_column_keep_their_fitted_codes(library):
+    def table_of(labels):
+        column = (
+            pd.Categorical(labels)
+            if library is pd
+            else pl.Series(labels, dtype=pl.Enum(sorted({*labels})))
+        )
+        return library.DataFrame({"group": column})
+
+    def model(table, y=None):
+        codes = table["group"].cat.codes if library is pd else table["group"].to_physical()
+        level = bp.sample("level", dist.Normal(0.0, 3.0).expand([3]))
+        bp.observe("y", lambda a, g: dist.Normal(a[g], 0.5), level, bp.const("codes", codes), obs=y)
+
+    fit = bp.compile(bp.trace(model, table_of(list(GROUP)), Y)).run()
+    y = predicted(fit, data={"table": table_of(["c", "b"])}).draws["y"]
+    assert_moments(y - fit.draws["level"][..., [2, 1]], 0.0, 0.5)

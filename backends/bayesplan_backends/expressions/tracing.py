@@ -13,12 +13,8 @@ from .host import value_of
 
 def _constant(expr: Expr) -> Any:
     value = value_of(expr)
-    if (
-        not expr.shape
-        and expr.dtype == float
-        and np.isfinite(value)
-        and value != np.round(value, 3)
-    ):
+    is_number = not expr.shape and expr.dtype == float and np.isfinite(value)
+    if is_number and value != np.round(value, 3):
         # Perhaps a statistic of the data. As an array it stays out of the program's text.
         return jnp.reshape(jnp.asarray(value[None]), ())
     if isinstance(value, np.ndarray) and compact(value).size < value.size:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesplan_backends.samplers.independence import MAX_PARETO_K, smoothed
+from bayesplan_backends.threads import slices
 
 from ..graph.data import first_places
 from ..graph.fingerprint import in_name_order
@@ -27,17 +28,18 @@ class Loo(NamedTuple):
         return float(self.elpd.std() * np.sqrt(len(self.elpd)))
 
 
-def _row(logs: np.ndarray) -> tuple[float, float, float]:
-    weights, k = smoothed(-logs)
-    is_even = weights.max() + np.log(len(logs)) < np.log(3)  # then k has no tail to describe
-    top = logs.max()
-    shares = np.exp(logs - top)
-    with np.errstate(divide="ignore"):
-        return (
-            np.log(np.exp(weights) @ shares) + top,
-            0 if is_even else k,
-            np.log(shares.mean()) + top,
-        )
+def _rows(logs: np.ndarray) -> np.ndarray:
+    """From (row, draw) log densities: each row's elpd, Pareto k and fitted density."""
+    top, low = logs.max(axis=1), logs.min(axis=1)
+    shares, inverses = np.exp(logs - top[:, None]), np.exp(low[:, None] - logs).mean(axis=1)
+    elpd, k = low - np.log(inverses), np.zeros(len(logs))
+    # Weights that all stay near their mean have no tail to smooth, nor for k to describe.
+    for row in np.flatnonzero(~(inverses > 1 / 2)):
+        weights, k[row] = smoothed(-logs[row])
+        elpd[row] = np.log(np.exp(weights) @ shares[row]) + top[row]
+    return np.column_stack(
+        [elpd, np.where(inverses > 1 / 3, 0, k), np.log(shares.mean(axis=1)) + top]
+    )
 
 
 def _log_likelihood(subject: Subject, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -56,8 +58,10 @@ def leave_one_out(subject: Subject) -> Loo:
     for name in in_name_order(k for k, n in subject.result.nodes.items() if n.kind == "observed"):
         logs, integrated = _log_likelihood(subject, name)
         flat, seen = logs.reshape(np.prod(logs.shape[:2]), -1), ~np.isnan(logs[0, 0])
-        table = [_row(np.ascontiguousarray(flat[:, k])) for k in np.flatnonzero(seen)]
-        tables.append(np.reshape(table, (-1, 3)))
+        columns = np.flatnonzero(seen)
+        pieces = (flat[:, columns[rows]].T for rows in slices(len(columns), 64))
+        with np.errstate(all="ignore"):
+            tables.append(np.vstack([np.zeros((0, 3)), *map(_rows, pieces)]))
         if integrated:
             sentences.append(
                 f"A row of {name} is left out with its own {listed(integrated)}, which is"

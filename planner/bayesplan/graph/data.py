@@ -19,12 +19,6 @@ class Input:
     labels: tuple[str, ...] = ()
     """The categories that its codes stand for, or the names of its columns."""
 
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def __bool__(self) -> bool:
-        return True
-
 
 def is_column(value: Any) -> bool:
     """A pandas or polars series, index or categorical."""
@@ -33,8 +27,6 @@ def is_column(value: Any) -> bool:
 
 def categories(column: Any) -> tuple[np.ndarray, tuple[str, ...]] | None:
     """Codes, -1 where missing, and labels of a categorical column."""
-    if isinstance(column, Input):
-        return (column.value, column.labels) if column.labels and column.value.ndim == 1 else None
     kind = str(getattr(column, "dtype", ""))
     if kind == "category":
         categorical = getattr(column, "cat", column)
@@ -67,8 +59,6 @@ def widened(array: np.ndarray) -> np.ndarray:
 
 def clean(value: Any, name: str) -> Input:
     """Missing entries become NaN; categories become their codes."""
-    if isinstance(value, Input):
-        return value
     if coded := categories(value):
         if (coded[0] < 0).any():
             raise ModelError(

@@ -28,7 +28,7 @@ def _converted(
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
         return value
     is_numeric = isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biufc"
-    if (is_numeric and value.ndim) or convert(value) or isinstance(value, Input):
+    if (is_numeric and value.ndim) or convert(value):
         try:
             each = clean(value, name)
         except ModelError:

@@ -40,22 +40,26 @@ def _observed(reading: Reading, graph: Graph) -> dict[str, Expr]:
     return {name: expr for name, expr in found.items() if expr.is_constant}
 
 
-def _rewritten(node: Node, data: np.ndarray, value: Expr) -> Node:
+def _is_view(expr: Expr, data: np.ndarray) -> bool:
+    alike = expr.shape == data.shape and np.may_share_memory(expr.cached, data)
+    return alike and np.array_equal(expr.cached, data, equal_nan=True)
+
+
+def _rewritten(node: Node, earlier: list[tuple[np.ndarray, Expr]]) -> Node:
     """The node reading an observed node's symbol wherever it reads that node's very array."""
-    parts = [node.value, node.log_density, node.guards, leaves(node.law), leaves(node.unpatched)]
     outputs = [node.value, *leaves(node.law)]
     read = {*outputs, *(arg for op in operations(outputs, lambda e: False) for arg in op.args)}
-    copies = (e for e in read if e.op is None and e.is_constant and e.shape == data.shape)
-    same = {
+    new = {
         each: stage(lambda x, dtype=each.dtype: x.astype(dtype), value)
-        for each in copies
-        if np.may_share_memory(each.cached, data) and each.cached.strides == data.strides
-        if np.array_equal(each.cached, data, equal_nan=True)
+        for each in read
+        if each.op is None and each.is_constant and each.shape
+        for data, value in earlier
+        if _is_view(each, data)
     }
-    if not same:
+    if not new:
         return node
-    new = dict(same)
-    for op in operations(jax.tree.leaves(parts), same.__contains__):  # constant ones too
+    parts = [node.value, node.log_density, node.guards, leaves(node.law), leaves(node.unpatched)]
+    for op in operations(jax.tree.leaves(parts), set(new).__contains__):  # constant ones too
         new |= zip(op.outputs, op.on([new.get(arg, arg) for arg in op.args]).outputs)
     own, density, guards, law, unpatched = jax.tree.map(lambda each: new.get(each, each), parts)
     laws = {"law": filled(node.law, law), "unpatched": filled(node.unpatched, unpatched)}
@@ -66,8 +70,8 @@ def _flowing(graph: Graph, observed: Mapping[str, Expr]) -> Graph:
     """Models often read the argument that a node observes, and not what `sample` returns."""
     nodes, earlier = dict(graph.nodes), list[tuple[np.ndarray, Expr]]()
     for name, node in graph.nodes.items():
-        for data, value in earlier if node.kind != "const" and not node.in_scan else ():
-            nodes[name] = _rewritten(nodes[name], data, value)
+        if earlier and node.kind != "const" and not node.in_scan:
+            nodes[name] = _rewritten(node, earlier)
         if name in observed and observed[name].shape == node.shape != ():
             earlier.append((value_of(observed[name]), node.value))
     return replace(graph, nodes=nodes)

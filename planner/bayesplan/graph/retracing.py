@@ -16,7 +16,7 @@ from .assembly import traced
 from .data import clean
 from .fingerprint import fingerprints
 from .missing import counted
-from .new_data import aligned
+from .new_data import is_familiar, relabelled
 from .nodes import Graph
 from .source import Source
 
@@ -68,10 +68,13 @@ def changed_source(graph: Graph, data: Mapping[str, Any]) -> Source:
     return source
 
 
-def refitted_source(graph: Graph, data: Mapping[str, Any]) -> Source:
-    """As `changed_source`, with familiar categories and columns in their fitted places."""
-    if isinstance(data, Mapping) and graph.source is not None:
-        data = aligned(dict(data), graph.source.arguments)
+def refitted_source(graph: Graph, data: Mapping[str, Any], *, same_labels: bool = False) -> Source:
+    """Familiar categories and columns keep their places. Data with other labels are numbered
+    afresh, unless they must have the `same_labels` as the graph's, with any new ones after."""
+    assert graph.source is not None
+    fitted = graph.source.arguments
+    if isinstance(data, Mapping) and (same_labels or is_familiar(dict(data), fitted)):
+        data = {name: relabelled(value, fitted.get(name), name) for name, value in data.items()}
     return changed_source(graph, data)
 
 

@@ -80,10 +80,13 @@ def compress(
     sources: Iterable[Graph | Source] = [graph]
     if batches is not None:
         unchanged_source(graph)
-        sources = (refitted_source(graph, data) for data in batches)
+        sources = (refitted_source(graph, data, same_labels=True) for data in batches)
     total: Information | None = None
     try:
         for term in _terms(spread(executor, (partial(_compressed, s, keep) for s in sources), 16)):
+            if grown := [name for name, shape in term.shapes if shape != graph[name].shape]:
+                cure = "Trace the model on data that list all its categories."
+                raise ModelError(f"a batch gives it another shape than the graph. {cure}", grown[0])
             total = term + (total or 0)
     except Refused as refused:
         return refused.refusal

@@ -86,17 +86,15 @@ class Plan(Schedule):
             return plan.refusal
         if seed is None and checkpoint is not None:
             raise ValueError("A run can only be resumed from a checkpoint if it has a seed.")
-        seed, ledger = _chosen(seed), Ledger()
-        if checkpoint is not None:
-            task = plan.task.model_dump_json(exclude={"max_seconds"})
-            ledger = Folder(
-                checkpoint, key_of(fingerprints(plan.graph), task, plan.strategy, versions())
-            )
-        if executor is not None:
-            ledger = Cluster(
-                executor, partial(_replayed, plan.graph, plan.task, plan.strategy, seed), ledger
-            )
-        return plan._answered(seed, progress, ledger)
+        seed = _chosen(seed)
+        return plan._answered(seed, progress, plan._ledger(seed, executor, checkpoint))
+
+    def _ledger(self, seed: int, executor: Executor | None, checkpoint: FilePath | None) -> Ledger:
+        task = self.task.model_dump_json(exclude={"max_seconds"})
+        run = key_of(fingerprints(self.graph), task, self.strategy, versions())
+        home = Ledger() if checkpoint is None else Folder(checkpoint, run)
+        replay = partial(_replayed, self.graph, self.task, self.strategy, seed)
+        return home if executor is None else Cluster(executor, replay, home)
 
     def run_many(
         self,

@@ -20,6 +20,11 @@ from .result import Result
 from .task import Answer, Names, Run, Sampling, check_names, need_latents, need_room
 
 
+def _has_outlier(draws: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> bool:
+    farthest = np.maximum(draws.max(axis=(0, 1)) - mean, mean - draws.min(axis=(0, 1)))
+    return bool((farthest**2 > np.prod(draws.shape[:2]) * variance / 5 + 1e-300).any())
+
+
 def _mean(part: Part, session: Session, fits: list[Fit]) -> Estimate:
     if not part.dimension:
         with session.phase("blocks"):
@@ -32,19 +37,12 @@ def _mean(part: Part, session: Session, fits: list[Fit]) -> Estimate:
     flat = (each.real.reshape(*each.shape[:2], -1) for each in draws.values())
     sizes = np.concatenate([diagnose(each[..., suspects(each)]).ess_bulk for each in flat])
     moments = {k: (each.mean(axis=(0, 1)), each.var(axis=(0, 1))) for k, each in draws.items()}
-    for name, (mean, variance) in moments.items():
-        farthest = np.maximum(
-            *(abs(f(draws[name].real, axis=(0, 1)) - mean) for f in (np.min, np.max))
-        )
-        if (
-            draws[name].dtype.kind == "f"
-            and (farthest**2 > 0.2 * variance * count + 1e-300).any()
-            and count > 500
-        ):
-            session.warnings.append(
-                f"One draw of {name!r} makes up a fifth of its variance, so its mean and sd may not"
-                " exist. Use the posterior's quantiles."
-            )
+    session.warnings += [
+        f"One draw of {name!r} makes up a fifth of its variance, so its mean and sd may not exist."
+        " Use the posterior's quantiles."
+        for name, values in draws.items()
+        if count > 500 and values.dtype.kind == "f" and _has_outlier(values, *moments[name])
+    ]
     return Estimate(moments, np.nanmin([*sizes, count]) ** -0.5)
 
 

@@ -113,6 +113,21 @@ def _lack_of_curvature(part: Part, mode: Mode, session: Session) -> str | None:
     return None if (np.abs(np.log(curvatures)) < 1).all() else "the density has a kink at its mode"
 
 
+def _moments_at(part: Part, mode: Mode, session: Session) -> Estimate:
+    values, distance = part.locate(mode.point[None])[0], 0.0
+    moments = {name: (value[0], np.zeros(value.shape[1:])) for name, value in values.items()}
+    for offer, block in zip(part.offers, part.given(values, 1)):
+        estimate = block_moments(block, session, offer.variables)
+        moments, distance = moments | estimate.moments, max(distance, estimate.distance)
+    # Each axis of the mode's curvature adds to the variance of whatever moves along it.
+    for axis in np.eye(mode.root.shape[1]) if mode.root.ndim == 2 else ():
+        nudged = _moving(part, mode.coloured(_STEP * np.stack([axis, -axis])))
+        for name, (up, down) in nudged.items():
+            mean, variance = moments[name]
+            moments[name] = mean, variance + np.abs((up - down) / (2 * _STEP)) ** 2
+    return Estimate(moments, distance)
+
+
 def optimum(part: Part, session: Session) -> Estimate:
     mode, distance, bounded = Mode(np.zeros(0), 0.0, np.zeros((0, 0))), 0.0, list[int]()
     if part.dimension:
@@ -123,34 +138,15 @@ def optimum(part: Part, session: Session) -> Estimate:
             mode, distance, bounded = _highest(part, found.modes, session)
         if len(found.modes) > 1 and not bounded:
             session.warnings.append(f"There are {len(found.modes)} modes; this is the highest.")
-        if not all(
-            self_check(o, part.locate(mode.point[None])[0], 0.01).holds for o in part.offers
-        ):
-            raise no_mode("The density rises until the digits run out, as a scale shrinks to zero.")
-
-    with session.phase("blocks"):
         values = part.locate(mode.point[None])[0]
-        moments = {name: (value[0], np.zeros(value.shape[1:])) for name, value in values.items()}
-        for offer, block in zip(part.offers, part.given(values, 1)):
-            estimate = block_moments(block, session, offer.variables)
-            moments, distance = moments | estimate.moments, max(distance, estimate.distance)
-        # Each axis of the mode's curvature adds to the variance of whatever moves along it.
-        axes = np.eye(mode.root.shape[1]) if mode.root.ndim == 2 else np.zeros((0, 0))
-        for axis in axes:
-            for name, (up, down) in _moving(
-                part, mode.coloured(_STEP * np.stack([axis, -axis]))
-            ).items():
-                spread = np.abs((up - down) / (2 * _STEP)) ** 2
-                moments[name] = moments[name][0], moments[name][1] + spread
-
+        if not all(self_check(offer, values, 0.01).holds for offer in part.offers):
+            raise no_mode("The density rises until the digits run out, as a scale shrinks to zero.")
+    with session.phase("blocks"):
+        moments, noise = _moments_at(part, mode, session)
+    session.warnings += [f"The mode lies at a bound of {part.element(k)}." for k in bounded]
     if lack := _lack_of_curvature(part, mode, session):
         session.warnings.append(f"No standard errors: {lack}. The mean has them in any case.")
-        moments = {
-            name: (mean, np.full(np.shape(mean), np.nan)) for name, (mean, _) in moments.items()
-        }
-    for k in bounded:
-        session.warnings.append(f"The mode lies at a bound of {part.element(k)}.")
-    for name in values if bounded else ():
-        mean, variance = moments[name]
-        moments[name] = mean, np.where(variance > 0, variance, np.nan)
-    return Estimate(moments, distance)
+    for name, (mean, variance) in moments.items():
+        is_pinned = (variance == 0) & (name in part.sampled)
+        moments[name] = mean, np.where(is_pinned | bool(lack), np.nan, variance)
+    return Estimate(moments, max(distance, noise))

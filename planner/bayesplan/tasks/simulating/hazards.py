@@ -60,11 +60,7 @@ def refuse_shifting_rows(
         try:
             # Any other argument that changes may rightly move every row, so it stays as fitted.
             longer = {name: appended(fitted.get(name), value, rows) for name, value in data.items()}
-            kept = {
-                name: each
-                for name, each in longer.items()
-                if each is not data[name] or each is None
-            }
+            kept = {k: x for k, x in longer.items() if x is not data[k] or x is None}
             both, are_alike = reopened(graph, kept).graph, are_alike and len(kept) == len(data)
         except (ValueError, KeyError, TypeError):  # these inputs cannot be put end to end
             return
