@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+FIGURE = re.compile(r"[0-9a-f]{16}|-?\d[\d,.]*(e[-+]\d+)?")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -20,6 +21,8 @@ def test_code_in_the_docs_prints_what_they_show(page, capsys, tmp_path, monkeypa
     for code, shown in BLOCK.findall(page.read_text("utf-8")):
         exec(code, namespace)
         printed = capsys.readouterr().out
+        if shown.startswith("Verdict"):  # an audit's times and versions differ from run to run
+            printed, shown = (FIGURE.sub("#", each).split() for each in (printed, shown))
         assert not shown or printed == shown
 
 

@@ -1,11 +1,11 @@
 """Every check that applies to a posterior."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rich.console import RenderableType
 
-from ..planning.table import Shown, grid, plain
+from ..planning.table import Rows, grid, plain
 from ..tasks import Result
 from ..tasks.record import Check
 from .chains import chains
@@ -80,11 +80,8 @@ def _outcome(kind: _Kind, subject: Subject) -> Check:
     )
 
 
-class Checks(Shown, Mapping[str, Check]):
+class Checks(Rows[Check]):
     """By name. It is true if no check that applied has failed."""
-
-    def __init__(self, checks: Mapping[str, Check]) -> None:
-        self._checks = dict(checks)
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -92,15 +89,6 @@ class Checks(Shown, Mapping[str, Check]):
 
     def __bool__(self) -> bool:
         return not self.failed
-
-    def __getitem__(self, name: str) -> Check:
-        return self._checks[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._checks)
-
-    def __len__(self) -> int:
-        return len(self._checks)
 
     def __rich__(self) -> RenderableType:
         table = grid("", "", "")

@@ -1,6 +1,6 @@
 """Fits to the same data side by side: predictive accuracy and Bayes factors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from rich.console import Group, RenderableType
@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from bayesplan_backends.samplers.independence import MAX_PARETO_K
 
 from ..planning import Refusal
-from ..planning.table import Shown, grid, plain
+from ..planning.table import Rows, grid, plain
 from ..tasks import EvidenceTask, Result, compile
 from .finding import NotApplicable, Subject
 from .loo import Loo, leave_one_out
@@ -21,20 +21,12 @@ _PAIRS = {
 }
 
 
-class Comparison(Shown, Mapping[str, dict[str, float]]):
+class Comparison(Rows[dict[str, float]]):
     """`comparison["name"]["elpd"]`, the best first. Differences are from the first."""
 
     def __init__(self, rows: dict[str, dict[str, float]], notes: Sequence[str]) -> None:
-        self._rows, self.notes = rows, tuple(notes)
-
-    def __getitem__(self, name: str) -> dict[str, float]:
-        return self._rows[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        super().__init__(rows)
+        self.notes = tuple(notes)
 
     def __rich__(self) -> RenderableType:
         table = grid("", *(each.replace("_", " ") for each in _PAIRS), right=range(1, 5))

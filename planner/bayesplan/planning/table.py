@@ -1,12 +1,15 @@
 """A plan as text: one aligned row a block, then how it runs, then what was declined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from .schedule import Cost, Schedule
+
+Row = TypeVar("Row")
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -87,3 +90,19 @@ class Shown:
         return as_text(self.__rich__())
 
     __str__ = __repr__
+
+
+class Rows(Shown, Mapping[str, Row]):
+    """A table whose rows can also be looked up by name."""
+
+    def __init__(self, rows: Mapping[str, Row]) -> None:
+        self._rows = dict(rows)
+
+    def __getitem__(self, name: str) -> Row:
+        return self._rows[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)

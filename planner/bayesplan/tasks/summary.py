@@ -1,7 +1,7 @@
 """A result's statistics, one row an element."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from rich.console import Group, RenderableType
@@ -10,7 +10,7 @@ from bayesplan_backends.samplers.diagnostics import diagnose, sorted_quantiles
 from bayesplan_backends.threads import Workers, slices
 
 from ..graph.outline import Outline
-from ..planning.table import Shown, grid, plain
+from ..planning.table import Rows, grid, plain
 
 COLUMNS = ("mean", "sd", "q5", "median", "q95", "mcse", "ess_bulk", "ess_tail", "rhat")
 _FORMATS = {"sd": ".3g", "standard_error": ".3g", "mcse": ".1g", "ess_bulk": ".0f"}
@@ -36,14 +36,15 @@ def _real_parts(node: Outline, flat: np.ndarray) -> tuple[list[str], np.ndarray]
     return labels, np.concatenate([flat.real, flat.imag], axis=-1)
 
 
-class Summary(Shown, Mapping[str, dict[str, float]]):
+class Summary(Rows[dict[str, float]]):
     """`summary["beta[0]"]["mean"]`. For a data frame: `pandas.DataFrame(dict(summary)).T`."""
 
     def __init__(
         self, labels: Iterable[str], columns: Sequence[str], table: np.ndarray, hidden: int = 0
     ) -> None:
         """The first column is a location and the second its spread."""
-        self.columns, self._rows, self._hidden = tuple(columns), dict(zip(labels, table)), hidden
+        super().__init__({k: dict(zip(columns, row)) for k, row in zip(labels, table.tolist())})
+        self.columns, self._hidden = tuple(columns), hidden
 
     @classmethod
     def of_draws(
@@ -88,22 +89,14 @@ class Summary(Shown, Mapping[str, dict[str, float]]):
             hidden += len(labels) - shown
         return cls(rows, ("estimate", "standard_error"), np.array([*rows.values()]), hidden)
 
-    def __getitem__(self, label: str) -> dict[str, float]:
-        return dict(zip(self.columns, self._rows[label].tolist()))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def _cells(self, row: np.ndarray) -> dict[str, str]:
+    def _cells(self, row: dict[str, float]) -> dict[str, str]:
         """Enough digits to tell the quantiles apart, however large the mean."""
-        is_known = row[1] > 0 and np.isfinite(row[:2]).all()
-        digits = int(min(np.log10(max(abs(row[0]) / row[1], 1)) + 3, 15)) if is_known else 8
+        location, spread, *_ = row.values()
+        is_known = spread > 0 and np.isfinite(location + spread)
+        digits = int(min(np.log10(max(abs(location) / spread, 1)) + 3, 15)) if is_known else 8
         return {
             column: "-" if np.isnan(value) else format(value, _FORMATS.get(column, f".{digits}g"))
-            for column, value in zip(self.columns, row)
+            for column, value in row.items()
         }
 
     def view(self, without: Sequence[str] = (), most: int = 40) -> RenderableType:

@@ -57,7 +57,8 @@ def _eliminations(layout: Layout, point: Values) -> Iterator[Elimination]:
         if direct.seconds < (_SLOW / 10 if system else _SLOW):
             return
     if Iterative.applies(layout):
-        yield Iterative(layout, system or Plain(layout), point)
+        iterative = Iterative(layout, system or Plain(layout), point)
+        yield from [iterative] if iterative.can_converge else []
 
 
 def match(problem: Problem) -> Match:

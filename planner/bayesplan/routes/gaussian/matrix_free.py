@@ -56,7 +56,7 @@ class Iterative:
         action = system.at(point, 1)
         white = system.forward(np.random.default_rng(0).standard_normal((1, layout.size)))
         found = conjugate_gradients.conditioning(action.apply, action.diagonal, white)
-        self._tolerance = found.tolerance
+        self._tolerance, self.can_converge = found.tolerance, found.tolerance > 0
         self.method = (
             f"conjugate gradients, {system.name} preconditioner, condition {found.condition:.2g},"
             f" tolerance {found.tolerance:.1g}"
