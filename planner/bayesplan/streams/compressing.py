@@ -1,5 +1,6 @@
 """A batch's likelihood as an information term, with its own latents integrated out."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -117,7 +118,7 @@ def term_of(graph: Graph, keep: Sequence[str]) -> Information:
     if rows is None or not len(kept) or any(term.symbols for term in beside.terms):
         raise _refused("Its log density is not a sum of squares in the kept latents.")
     constant = layout.outside(at(1.0), 1)[0]
-    gain = layout.outside(at(np.e), 1)[0] - constant
+    gain = layout.outside(at(math.e), 1)[0] - constant
 
     # The proof is held against the untouched model, at another scale than the one it was formed at.
     x, precision = np.random.default_rng(0).standard_normal(layout.size), 0.37 if scale else 1.0
