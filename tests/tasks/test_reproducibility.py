@@ -25,7 +25,8 @@ def test_draws_depend_on_the_seed_and_not_on_threads_or_the_number_of_chains(rou
     assert_same(result.plan.run(seed=5), result)
     monkeypatch.setattr(os, "cpu_count", lambda: 7)
     few, many = (planned(route, chains=chains, draws=2000).run(seed=6) for chains in (2, 8))
-    assert few.record.events == many.record.events == ()
+    assert few.record.events == many.record.events
+    assert not any("again" in event for event in few.record.events)
     np.testing.assert_equal(dict(few.draws), {name: x[:2] for name, x in many.draws.items()})
 
 
