@@ -80,7 +80,8 @@ class ForwardTask(Task):
         outcome = {"stopped": "exact", "accuracy": "exact", "backend": "prior draws"} | inherited
         record = run.record(session, **outcome | ({"backend": "posterior draws"} if source else {}))
         warnings = [*(self.posterior.warnings if self.posterior else ()), *notes, *graph.notes]
-        if broken := [k for k, x in draws.items() if not source and not np.isfinite(x.sum())]:
+        checked = (name for name in draws if not (source or graph[name].unpatched))
+        if broken := [name for name in checked if not np.isfinite(draws[name].sum())]:
             warnings.append(f"Some draws of {listed(broken)} overflow: the priors are very wide.")
         seen: Values = {
             name: repeated(array, shape)
