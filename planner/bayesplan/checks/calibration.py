@@ -5,13 +5,11 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
-import jax.numpy as jnp
 import numpy as np
 from rich.console import Group, RenderableType
 from scipy import stats
 
 from bayesplan_backends.executors import spread
-from bayesplan_backends.expressions import stage
 
 from ..errors import ConvergenceError, ModelError
 from ..graph import Graph, Values
@@ -21,7 +19,7 @@ from ..graph.source import Source
 from ..planning import Refusal, Strategy
 from ..planning.table import Shown, grid, plain
 from ..tasks import PosteriorTask, SimulationTask, compile
-from ..tasks.draws import calculated
+from ..tasks.draws import total_density
 
 LEVEL = 0.01
 """The chance that correct inference fails, over all the quantities together."""
@@ -40,9 +38,8 @@ def _quantities(
             np.linspace(0, flat.shape[2] - 1, min(_EACH, flat.shape[2])).astype(int)
         ):
             found[labels[name][k]] = flat[..., k]
-    densities = [graph[name].density for name in graph.names("observed")]
-    total = stage(lambda terms: sum(map(jnp.sum, terms)), densities)
-    return found | {LIKELIHOOD: calculated(total, draws)}
+    observed = [graph[name] for name in graph.names("observed")]
+    return found | {LIKELIHOOD: total_density(observed, draws)}
 
 
 def _replicate(

@@ -46,8 +46,7 @@ class Subject:
 
     @property
     def shape(self) -> tuple[int, int]:
-        budget = self.result.record.budget
-        return int(budget["chains"]), int(budget["draws"])
+        return self.result.record.shape
 
     def affordable(self, elements: int, fewest: int, most: float = np.inf) -> int:
         """How many draws of each chain to use, where each draw holds this many numbers."""

@@ -10,6 +10,7 @@ from bayesplan_backends.threads import slices
 from ..graph.data import first_places
 from ..graph.fingerprint import in_name_order
 from ..planning.table import listed
+from ..tasks.draws import evenly
 from ..tasks.pointwise import Pointwise
 from .finding import Finding, NotApplicable, Subject
 
@@ -47,7 +48,7 @@ def _log_likelihood(subject: Subject, name: str) -> tuple[np.ndarray, tuple[str,
         return subject.result.log_likelihood[name], ()
     pointwise, draws = Pointwise(subject.graph, subject.graph[name]), subject.shape[1]
     count = subject.affordable(pointwise.rows.size, 1000)
-    rows = slice(None) if count == draws else np.arange(count) * draws // count
+    rows = evenly(count, draws)
     return pointwise({k: x[:, rows] for k, x in subject.latents.items()}), pointwise.integrated
 
 

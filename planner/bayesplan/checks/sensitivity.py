@@ -1,14 +1,10 @@
 """How far the posterior moves when the prior, or the likelihood, is raised to a power."""
 
-import jax.numpy as jnp
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import softmax
 
-from bayesplan_backends.expressions import stage
-
-from ..graph import Node
-from ..tasks.draws import calculated
+from ..tasks.draws import total_density
 from .finding import Finding, NotApplicable, Subject
 from .parameters import parameters
 
@@ -17,11 +13,6 @@ LIMIT = 0.05
 _POWERS = (0.99, 1 / 0.99)
 _EACH = 50
 """The elements of each parameter that are looked at."""
-
-
-def _total(subject: Subject, nodes: list[Node]) -> np.ndarray:
-    total = stage(lambda terms: sum(map(jnp.sum, terms), jnp.zeros(())), [n.density for n in nodes])
-    return calculated(total, subject.latents)
 
 
 def _sensitivity(draws: np.ndarray, logs: np.ndarray) -> float:
@@ -36,7 +27,7 @@ def prior_sensitivity(subject: Subject) -> Finding:
     graph, names = subject.graph, parameters(subject.graph)
     if not names or np.prod(subject.shape) < 200:
         raise NotApplicable("It needs a continuous parameter and at least 200 draws.")
-    prior = _total(subject, [graph[name] for name in names])
+    prior = total_density([graph[name] for name in names], subject.latents)
     elements = {
         label: draws
         for name in names
@@ -53,7 +44,7 @@ def prior_sensitivity(subject: Subject) -> Finding:
         sentence = f"The prior matters most for {worst[0]}: {found[worst[0]]:.3f} (limit {LIMIT})."
         return Finding(True, [sentence], figures)
     likelihood, sentences = (
-        _total(subject, [graph[k] for k in graph.names("observed", "factor")]),
+        total_density([graph[k] for k in graph.names("observed", "factor")], subject.latents),
         [],
     )
     for label in flagged:

@@ -15,7 +15,7 @@ from bayesplan_backends.expressions import Expr, Program, evaluate, seconds, wid
 from ..errors import ModelError
 from .charts import Values
 from .data import clean
-from .laws import mask_of, stage_law, unwrapped
+from .laws import in_support, mask_of, stage_law, unwrapped
 from .nodes import Graph, Node
 
 
@@ -106,7 +106,7 @@ def log_joint(graph: Graph, values: Mapping[str, Any]) -> Array:
         total = Density(model_terms(graph))({k: v[None] for k, v in point.items()}, 1)[0]
     for name, value in point.items():
         node = graph[name]
-        inside = stage_law(lambda law, x: unwrapped(law).support(x).all(), node.law, node.value)
+        inside = in_support(node.law, node.value)
         whole = not node.is_discrete or xp.all(value % 1 == 0)
         total = xp.where(evaluate(inside, point) & whole, total, -np.inf)
     return total[()]

@@ -86,6 +86,11 @@ def unwrapped(law: dist.Distribution) -> dist.Distribution:
     return law
 
 
+def in_support(law: dist.Distribution, value: Expr) -> Expr:
+    """Whether every element of the value is in the support, masked or not."""
+    return stage_law(lambda law, x: unwrapped(law).support(x).all(), law, value)
+
+
 def is_masked(law: dist.Distribution) -> bool:
     while isinstance(law, _WRAPPERS) and not isinstance(law, dist.MaskedDistribution):
         law = law.base_dist

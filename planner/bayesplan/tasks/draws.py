@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
+import jax.numpy as jnp
 import numpy as np
 
-from bayesplan_backends.expressions import Expr, Program, widest
+from bayesplan_backends.expressions import Expr, Program, stage, widest
 from bayesplan_backends.threads import Workers, serial_blas, slices
 
-from ..graph import Graph, Values
+from ..graph import Graph, Node, Values
 
 MAX_DRAW_BYTES = 16e9
 
@@ -79,6 +80,17 @@ def over_draws(
 
 def calculated(expr: Expr, draws: Mapping[str, np.ndarray]) -> np.ndarray:
     return over_draws(Program(expr), expr, draws)
+
+
+def total_density(nodes: Iterable[Node], draws: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The sum of the nodes' log densities at each draw."""
+    total = stage(lambda terms: sum(map(jnp.sum, terms), jnp.zeros(())), [n.density for n in nodes])
+    return calculated(total, draws)
+
+
+def evenly(count: int, held: int) -> slice | np.ndarray:
+    """An index of `count` draws spread over those held, which makes no copy if that is all."""
+    return slice(None) if count == held else np.arange(count) * held // count
 
 
 def with_calculations(graph: Graph, known: Values) -> Draws:

@@ -12,7 +12,7 @@ from ..graph.priors import unnormalised
 from ..planning import Refused, Schedule
 from ..planning.schedule import Execution
 from ..planning.table import listed
-from .draws import with_calculations
+from .draws import evenly, with_calculations
 from .fitting import Session
 from .pointwise import log_likelihoods
 from .result import Result
@@ -36,10 +36,10 @@ class ForwardTask(Task):
     def latents(self, graph: Graph) -> tuple[Values, tuple[int, int]]:
         """The posterior's draws, evenly thinned or repeated, and their (chain, draw) shape."""
         posterior = need_posterior(self.posterior, graph)
-        chains, held = (int(posterior.record.budget[key]) for key in ("chains", "draws"))
+        chains, held = posterior.record.shape
         count = self.draws or held
         need_room(chains, count, graph.size(graph.latents) * (count != held))
-        rows = slice(None) if count == held else np.arange(count) * held // count
+        rows = evenly(count, held)
         return {name: posterior.draws[name][:, rows] for name in graph.latents}, (chains, count)
 
     def schedule(

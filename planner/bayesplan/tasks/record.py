@@ -66,6 +66,11 @@ class Record(Frozen):
     """What the run did beyond its plan."""
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """Chains, and draws in each."""
+        return int(self.budget["chains"]), int(self.budget["draws"])
+
+    @property
     def divergences(self) -> int:
         return sum(each.divergences for each in self.convergence)
 

@@ -111,7 +111,7 @@ class Result:
             return f"Result(log evidence {self.log_evidence:.3f} +- {self.standard_error:.2g})"
         if self.values:
             return f"Result(estimates of {listed(self.main, 60)})"
-        chains, draws = (int(self.record.budget[key]) for key in ("chains", "draws"))
+        chains, draws = self.record.shape
         record = self.record
         status = record.accuracy if record.accuracy == "approximate" else record.stopped
         return f"Result({chains} x {draws} draws of {listed(list(self.draws), 60)}, {status})"

@@ -12,10 +12,10 @@ from bayesplan_backends.expressions import Expr, Program, stage
 from bayesplan_backends.samplers.independence import MAX_PARETO_K, Weights, smoothed
 from bayesplan_backends.samplers.target import finite_or_lowest
 
-from ..graph import Graph, Node
+from ..graph import Graph
 from ..graph.density import fitting_terms
 from ..graph.fingerprint import fingerprints, observations_fingerprint
-from ..graph.laws import stage_law, unwrapped
+from ..graph.laws import in_support
 from ..graph.outline import outlines
 from ..graph.retracing import with_priors
 from ..graph.scatter import scatter
@@ -29,10 +29,6 @@ MIN_EFFECTIVE = 100
 _REFIT = "Fit the model under the new prior."
 
 
-def _inside(node: Node) -> Expr:
-    return stage_law(lambda law, x: unwrapped(law).support(x).all(), node.law, node.value)
-
-
 def _log_joint(graph: Graph) -> Expr:
     def total(densities: list[Any], conditions: list[Any]) -> Any:
         holds = jnp.stack([each.all() for each in conditions]).all()
@@ -41,7 +37,7 @@ def _log_joint(graph: Graph) -> Expr:
     terms = fitting_terms(graph)
     conditions = [
         *(g for t in terms for g in t.guards),
-        *(_inside(graph[k]) for k in graph.latents),
+        *(in_support(graph[k].law, graph[k].value) for k in graph.latents),
     ]
     return stage(total, [term.log_density for term in terms], conditions)
 
@@ -55,7 +51,8 @@ def _compatible(old: Graph, new: Graph) -> None:
     with np.errstate(all="ignore"):
         values = scatter(new, new.latents, spreads, np.random.default_rng(0))
     for name in old.latents:
-        before, after = (Program(_inside(each[name]))(values, len(spreads)) for each in (old, new))
+        inside = [in_support(each[name].law, each[name].value) for each in (old, new)]
+        before, after = (Program(each)(values, len(spreads)) for each in inside)
         if (after & ~before).any():
             grounds = [f"The new prior allows values of {name!r} that the old one ruled out."]
             raise Refused("unreliable_weights", grounds, _REFIT)

@@ -12,7 +12,7 @@ from bayesplan_backends.expressions import constant, value_of
 from ..errors import ModelError
 from ..graph import Graph, Node, Values
 from ..graph.data import clean
-from ..graph.laws import family, reads, stage_law, unwrapped
+from ..graph.laws import family, in_support, reads
 from ..graph.missing import counted
 from ..graph.opening import Opened, in_fitted_terms, reopened
 from ..graph.retracing import observations
@@ -54,7 +54,7 @@ def _check_read(graph: Graph, new: Graph, det: str) -> None:
 
 
 def _check_support(node: Node, value: np.ndarray) -> None:
-    inside = stage_law(lambda law, x: unwrapped(law).support(x).all(), node.law, constant(value))
+    inside = in_support(node.law, constant(value))
     if inside.is_constant and not value_of(inside):
         raise ModelError(
             f"the value given is outside the support of {family(node.law)}.", node.name
